@@ -59,7 +59,7 @@ class Context:
     is_trial: bool = False
     """Whether rows are only looked at, as by `preview`, so a step must leave no file behind."""
     resumes: bool = False
-    """For a step: whether each run brings only the rows that are new."""
+    """For a step or an output: whether each run brings only the rows that are new."""
     sample_rows: int | None = None
     """For a source: only so many of each table's first rows are read, so it need study no more."""
     is_followed: bool = False

@@ -109,6 +109,14 @@ class Load(ABC):
         """Say whether a row that comes again in a later round takes the earlier one's place."""
         return self.repeatable and not self.staged
 
+    def leftovers(self, schema: Schema) -> str | None:
+        """After a `start` other than RESUME: say which of the job's earlier rows would stay.
+
+        Return None if the commit replaces them all, or there are none. Otherwise name them and
+        the way to remove them. A job with a new protecting rule stops at that, as they are raw.
+        """
+        return None
+
     def explain(self, batch: Batch, context: Context) -> Sequence[tuple[str, str]]:
         """Say what writing one row or change would do, as labels and texts. Write nothing."""
         return ()

@@ -19,6 +19,10 @@ class Demand:
 
     full_images: frozenset[str] = frozenset()
     """Tables whose changes must come with the whole old row and no unchanged fields left out."""
+    whole_updates: frozenset[str] = frozenset()
+    """Tables whose updates should leave no field out, since an output may lack the old row."""
+    reread: frozenset[str] = frozenset()
+    """Tables to read whole in this pass, whatever `since` says. See `Reader.rereads`."""
     limit: int | None = None
     """Only this many rows of each table are wanted at first, so small batches are better."""
     since: Any = attrs.field(default=None, repr=False)
@@ -32,11 +36,11 @@ class Demand:
     protects_path: Callable[[str, Sequence[str]], bool] = lambda _table, _path: False
     """The same for one plain value in a document, by the field names that lead to it."""
     merges: Callable[[str], bool] = lambda _table: False
-    """Whether every output of a table can take a row again without doubling it."""
+    """Whether every output of a table, in this pass, can take a row again without doubling it."""
     repeats: bool = False
     """After a crash, an output may get changes again that it has applied already."""
     secret: bytes | None = attrs.field(default=None, repr=False)
-    """A key for digests in a position, the same in every run. None if the job has no key."""
+    """A key for digests in a position, made from the job's keys. None if the job has no key."""
 
 
 class Next(Enum):
@@ -76,6 +80,9 @@ class Reader(ABC):
 
     resumes = False
     """Whether it has a `position`, and reads only what came after `Demand.since`."""
+
+    rereads = False
+    """Whether it obeys `Demand.reread`. If it yields changes, it sends a truncation first."""
 
     reconciles = False
     """Whether each round also yields the key of every row that exists, as `Op.PRESENT`."""

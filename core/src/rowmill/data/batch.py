@@ -58,8 +58,9 @@ class Batch:
         return cls(schema, rows, pl.Series(values=positions, dtype=pl.Int64), marks)
 
     @classmethod
-    def truncation(cls, schema: Schema) -> "Batch":
-        return cls(schema, [{}], _counting(1), [Mark(Op.TRUNCATE, key_only=True)])
+    def truncation(cls, schema: Schema, unchanged: Iterable[str] = ()) -> "Batch":
+        mark = Mark(Op.TRUNCATE, key_only=True, unchanged=frozenset(unchanged))
+        return cls(schema, [{}], _counting(1), [mark])
 
     @classmethod
     def concat(cls, batches: Sequence["Batch"]) -> "Batch":

@@ -19,7 +19,8 @@ class Op(StrEnum):
     PRESENT = "present"
     """The row still exists and needs no writing. Such rows fill batches of their own."""
     TRUNCATE = "truncate"
-    """Every row of the table is gone. It is a batch of its own, whose one row is empty."""
+    """At the commit, the table holds only the rows that come after this. A source sends it for a
+    TRUNCATE, and before it reads a table again. It is a batch of its own, with one empty row."""
 
     @property
     def is_old(self) -> bool:
@@ -34,7 +35,10 @@ class Mark:
     key_only: bool = False
     """The row holds its key and nothing else."""
     unchanged: frozenset[str] = frozenset()
-    """Fields that the source did not send since they kept their value. Leave them alone."""
+    """Fields that the source did not send since they kept their value. Leave them alone.
+
+    On a truncation: every earlier row comes again, with the same values in these fields.
+    """
 
 
 @attrs.frozen(kw_only=True)

@@ -1,4 +1,4 @@
-"""Keeping indexes and foreign keys true to their fields as steps rename and remove those."""
+"""Keeping indexes, foreign keys and origins true to the fields that steps rename or remove."""
 
 from collections.abc import Callable, Iterable, Mapping
 
@@ -41,7 +41,20 @@ def after_step(
         for index in schemas[table].indexes
         if (fields := renamed(index.fields))
     )
+    before = schemas[table]
+    origins = {
+        new: origin
+        for name in before.names
+        if (origin := before.origin(name))
+        for new in follow(name)
+    }
     return {
         **{n: attrs.evolve(schemas[n], foreign_keys=foreign_keys(n)) for n in referring},
-        table: attrs.evolve(result, indexes=indexes, foreign_keys=foreign_keys(table)),
+        table: attrs.evolve(
+            result,
+            indexes=indexes,
+            foreign_keys=foreign_keys(table),
+            source_columns=before.source_columns,
+            origins=origins,
+        ),
     }

@@ -89,6 +89,15 @@ class Schema:
         default=(), kw_only=True, eq=False, repr=False
     )
     """Planning keeps both up to date for `bind` and `plan`; in a batch they may be stale."""
+    source_columns: frozenset[str] | None = attrs.field(
+        default=None, kw_only=True, eq=False, repr=False
+    )
+    """Every column in the source's catalog, read or not. None if the source cannot list them all,
+    as with a file, a query, or grants that hide columns. Steps do not change it."""
+    origins: Mapping[str, str] | None = attrs.field(
+        default=None, kw_only=True, eq=False, repr=False
+    )
+    """Planning sets this after a step. Read it through `origin`."""
 
     def __attrs_post_init__(self) -> None:
         for name, count in Counter(field.name for field in self.fields).items():
@@ -108,6 +117,12 @@ class Schema:
     def certain(self, name: str) -> Field | None:
         """Return the field of this name if every row is sure to have it, with that type."""
         return None if self.open else self.by_name.get(name)
+
+    def origin(self, name: str) -> str | None:
+        """Name the source column that a field comes from; None for one that a step made."""
+        if self.origins is None:
+            return name if name in self.by_name else None
+        return self.origins.get(name)
 
     def with_field(self, field: Field) -> "Schema":
         """Replace the field of that name in place, or add it last."""

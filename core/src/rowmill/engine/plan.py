@@ -177,6 +177,7 @@ class Plan:
     def _accept(self, part: JobOutput, schemas: dict[str, Schema]) -> Iterator[Outlet]:
         context = self._context(part, partial(self._on_refused, part))
         context.brings_changes = self.reader.yields_changes
+        context.resumes = self.reader.resumes
         context.selection = part.route.name if part.route else ",".join(sorted(part.tables or ()))
         withheld = self.guards.withheld
         tables = [table for table in self._selected(part, schemas) if table not in withheld]
