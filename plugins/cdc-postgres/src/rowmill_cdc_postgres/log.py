@@ -37,9 +37,8 @@ class Log:
         self._next_commit = self._time = 0
         """Where and when the latest transaction commits."""
         self._last_change = b""
-        slot.await_release()
-        slot.verify(lsn)
-        self._connection = Replication(server.conninfo)
+        slot.claim(lsn)
+        self._connection = Replication(server)
         try:
             self._connection.start(slot.name, lsn)
         except BaseException:
@@ -56,8 +55,8 @@ class Log:
             if self._in_transaction and self._next_commit >= last:
                 self.lsn = max(self.lsn, int(last))
                 break
-            is_late = clock is not None and not clock.seconds_left
-            if not self._in_transaction and (self.lsn >= last or is_late or self.wants_answer):
+            is_late = clock is not None and (self.wants_answer or not clock.seconds_left)
+            if not self._in_transaction and (self.lsn >= last or is_late):
                 break
             if (yield from self._arrived(current, last, is_late)):
                 continue
@@ -84,7 +83,7 @@ class Log:
         for message in self._connection.messages():
             if message[0] == pgoutput.KEEPALIVE:
                 lsn, wants_answer = pgoutput.read_keepalive(message)
-                self.wants_answer |= wants_answer  # the server is shutting down
+                self.wants_answer |= wants_answer  # as when the server shuts down
                 if not self._in_transaction:
                     self.lsn = max(self.lsn, int(min(lsn, end)))
                     if lsn >= end or wants_answer:

@@ -93,7 +93,7 @@ class LogReader(Reader):
             self._server.fetch(statement)
         self._memberships = slot.memberships()
         if not starts:
-            with closing(Replication(self._server.conninfo)) as connection:
+            with closing(Replication(self._server)) as connection:
                 starts = [connection.create_slot(slot.name)]
             self._context.note(
                 f"created the replication slot {slot.name}, for which PostgreSQL keeps its log "

@@ -6,45 +6,65 @@ itself when the log is idle, and the slot must never pass what the outputs have 
 
 import selectors
 import struct
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Final
 
 import psycopg
 from psycopg.pq import DiagnosticField, ExecStatus
+from psycopg.pq.abc import PGresult
 
-from rowmill import RunError
+from rowmill import RunError, TransientError
 from rowmill_cdc.requirements import RESET
+from rowmill_cdc_postgres.lifeline import Lifeline
 from rowmill_cdc_postgres.position import lsn_of, lsn_text
-from rowmill_cdc_postgres.server import SESSION_SETTINGS, SET_FOR_SESSION, lost
+from rowmill_cdc_postgres.server import LOCK_TIMEOUT, SET_FOR_SESSION, Server, lost
 from rowmill_sql.postgres.connection import LOST_CODES
 
-# An output may stall for any time, so TCP alone judges whether this end is alive.
-_SETTINGS: Final = SESSION_SETTINGS | {
-    "wal_sender_timeout": "0",
-    "tcp_keepalives_idle": "30",
-    "tcp_keepalives_interval": "10",
-    "tcp_keepalives_count": "3",
-}
+# Heartbeats go on while an output stalls, so this ends only the stream of a process that is frozen.
+_SENDER_TIMEOUT: Final = "30s"
+_IS_BUSY: Final = """
+SELECT 1 FROM pg_catalog.pg_stat_activity
+WHERE pid = %s AND coalesce(wait_event_type, '') NOT IN ('Client', 'Activity')"""
+_BLOCKERS: Final = """
+SELECT string_agg(CASE pid WHEN 0 THEN 'a prepared transaction'
+    ELSE 'the open transaction of server process ' || pid END, ' and ')
+FROM unnest(pg_catalog.pg_blocking_pids(%s)) AS pid"""
+_ASK_SECONDS: Final = 1.0
+_LONGEST_TIMEOUT: Final = 2**31 // 1000
+_BUSY_SECONDS: Final = 3600
+"""A server that decodes the rewrite of a large table says nothing until it is done."""
 _STATUS: Final = struct.Struct("!cQQQq?")
 _IN_USE: Final = "55006"
 _UNREADABLE: Final = ("55000", "58P01", "42704")
 
 
 class Replication:
-    def __init__(self, conninfo: str) -> None:
+    def __init__(self, server: Server) -> None:
+        self._server = server
         with _translating():
-            self._connection = psycopg.connect(
-                conninfo,
-                replication="database",
-                autocommit=True,
-                prepare_threshold=None,
-                cursor_factory=psycopg.ClientCursor,
-            )
-            self._connection.execute(SET_FOR_SESSION, [list(_SETTINGS), list(_SETTINGS.values())])
+            self._connection = psycopg.connect(server.conninfo, replication="database")
         self._libpq = self._connection.pgconn
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._libpq.socket, selectors.EVENT_READ)
+        self._using_libpq = threading.Lock()
+        self._lifeline: Lifeline | None = None
+        self._confirmed = 0
+        self._silence, self._next_question = 0.0, server.answer_seconds / 2
+        """For how long it has waited in vain, and at which point of that it asks again."""
+        # This end limits a wait first, as it can say what for. The server ends one that was left.
+        lock_timeout = f"{min(server.lock_seconds + 60, _LONGEST_TIMEOUT):.0f}s"
+        own = {"wal_sender_timeout": _SENDER_TIMEOUT, "lock_timeout": lock_timeout}
+        settings = server.settings | own
+        try:
+            cursor = psycopg.ClientCursor(self._connection)
+            self._send(cursor.mogrify(SET_FOR_SESSION, [list(settings), list(settings.values())]))
+            self._result()
+        except BaseException:
+            self.close()
+            raise
 
     def create_slot(self, name: str) -> int:
         return self._create(f'"{name}" LOGICAL pgoutput NOEXPORT_SNAPSHOT')[0]
@@ -55,44 +75,113 @@ class Replication:
         return self._create(f"{name} TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT")
 
     def _create(self, arguments: str) -> tuple[int, str]:
-        with _translating():
-            [(_, lsn, snapshot, _)] = self._connection.execute(
-                f"CREATE_REPLICATION_SLOT {arguments}".encode()
-            )
+        process = self._libpq.backend_pid
+        self._send(f"CREATE_REPLICATION_SLOT {arguments}")
+        try:
+            self._await_writers(process)
+        except BaseException:
+            with suppress(RunError):  # or it would go on waiting, with the slot in hand
+                self._server.fetch("SELECT pg_catalog.pg_terminate_backend(%s)", [process])
+            raise
+        result = self._result()
+        lsn, snapshot = ((result.get_value(0, column) or b"").decode() for column in (1, 2))
         return lsn_of(lsn), snapshot
+
+    def _await_writers(self, process: int) -> None:
+        """A slot starts only once the transactions that were writing have ended."""
+        limit, started = self._server.lock_seconds, time.monotonic()
+        while self._libpq.is_busy():
+            if self.receive(min(_ASK_SECONDS, limit / 2)):
+                continue
+            [(blockers,)] = self._server.fetch(_BLOCKERS, [process])
+            if blockers and time.monotonic() - started >= limit:
+                raise TransientError(
+                    f"a replication slot cannot start while a write is unfinished, and after "
+                    f"{limit:g} s it still waited for {blockers}; end that, or {LOCK_TIMEOUT}"
+                )
+            if blockers:
+                self._server.note(f"waiting up to {limit:g} s for {blockers}, to start a slot")
 
     def start(self, slot: str, lsn: int) -> None:
         options = f"proto_version '1', publication_names '\"{slot}\"'"
-        command = f'START_REPLICATION SLOT "{slot}" LOGICAL {lsn_text(lsn)} ({options})'
+        self._send(f'START_REPLICATION SLOT "{slot}" LOGICAL {lsn_text(lsn)} ({options})')
+        self._result()
+        self._lifeline = Lifeline(self._libpq.socket, self._server.socket, self._send_status)
+
+    def _send(self, command: str) -> None:
         with _translating():
-            result = self._libpq.exec_(command.encode())
-        if result.status != ExecStatus.COPY_BOTH:
+            self._libpq.send_query(command.encode())
+
+    def _result(self) -> PGresult:
+        """Wait for a command's answer, and until the server takes the next."""
+        result = self._next_result()
+        if result is None or result.status not in (ExecStatus.TUPLES_OK, ExecStatus.COPY_BOTH):
             raise _failure_of(result)
+        while result.status != ExecStatus.COPY_BOTH and self._next_result():
+            pass
+        return result
+
+    def _next_result(self) -> PGresult | None:
+        while self._libpq.is_busy():
+            self.receive(_ASK_SECONDS)
+        return self._libpq.get_result()
 
     def messages(self) -> Iterator[bytes]:
         """Yield the messages that have arrived."""
-        take = self._libpq.get_copy_data
+        take, using_libpq = self._libpq.get_copy_data, self._using_libpq
         with _translating():
-            while (message := take(1))[0] > 0:
-                yield bytes(message[1])
-            if message[0] < 0:
-                raise _failure_of(self._libpq.get_result())
+            while True:
+                with using_libpq:
+                    size, message = take(1)
+                if size <= 0:
+                    break
+                yield bytes(message)
+        if size < 0:
+            self._end_heartbeats()
+            raise _failure_of(self._next_result())
 
     def receive(self, seconds: float) -> bool:
         """Wait for more, and say whether any came."""
         if not self._selector.select(seconds):
+            self._silence += seconds
+            if self._silence >= self._next_question:
+                self._question_silence()
             return False
-        with _translating():
+        self._silence, self._next_question = 0, self._server.answer_seconds / 2
+        with _translating(), self._using_libpq:
             self._libpq.consume_input()
         return True
 
+    def _question_silence(self) -> None:
+        """Ask for an answer, and give up on a server process that is idle and gives none."""
+        patience = self._server.answer_seconds
+        if self._silence >= patience:
+            has_time = self._silence < _BUSY_SECONDS + self._server.lock_seconds
+            is_busy = has_time and self._server.fetch(_IS_BUSY, [self._libpq.backend_pid])
+            if not (is_busy or self._selector.select(0)):
+                raise lost(f"it has not answered for {self._silence:.0f} s")
+        self._next_question = self._silence + patience / 2
+        if self._lifeline:
+            self._send_status(asks=True)
+
     def report(self, confirmed: int) -> None:
         """Let the server release its log up to here, and ask how far it has read."""
-        with _translating():
-            self._libpq.put_copy_data(_STATUS.pack(b"r", confirmed, confirmed, confirmed, 0, True))
+        self._confirmed = confirmed
+        self._send_status(asks=True)
+
+    def _send_status(self, *, asks: bool = False) -> None:
+        with _translating(), self._using_libpq:
+            lsn = self._confirmed
+            self._libpq.put_copy_data(_STATUS.pack(b"r", lsn, lsn, lsn, 0, asks))
             self._libpq.flush()
 
+    def _end_heartbeats(self) -> None:
+        lifeline, self._lifeline = self._lifeline, None
+        if lifeline:
+            lifeline.close()
+
     def close(self) -> None:
+        self._end_heartbeats()
         self._selector.close()
         self._connection.close()
 
@@ -105,7 +194,7 @@ def _translating() -> Iterator[None]:
         raise _failure(error.sqlstate or "", str(error)) from None
 
 
-def _failure_of(result: psycopg.pq.abc.PGresult | None) -> RunError:
+def _failure_of(result: PGresult | None) -> RunError:
     if result is None:
         return _failure("", "")
     code = (result.error_field(DiagnosticField.SQLSTATE) or b"").decode()

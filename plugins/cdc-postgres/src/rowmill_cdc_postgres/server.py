@@ -14,7 +14,15 @@ from rowmill_sql.selection import Request
 SET_FOR_SESSION: Final = """
 SELECT set_config(name, value, false) FROM unnest(%s::text[], %s::text[]) AS wanted (name, value)
 WHERE current_setting(name, true) IS NOT NULL"""
-SESSION_SETTINGS: Final = SETTINGS | {"idle_session_timeout": "0"}
+_SETTINGS: Final = SETTINGS | {"idle_session_timeout": "0"}
+LOCK_TIMEOUT: Final = "set a longer wait in 'url', as in ?options=-c%20lock_timeout%3D1h"
+_LOCK_SECONDS: Final = 300
+_OWN_LOCK_SECONDS: Final = """
+SELECT setting::float8 / 1000 FROM pg_catalog.pg_settings
+WHERE name = 'lock_timeout' AND source = 'client' AND setting <> '0'"""
+_LOCKED_OUT: Final = "55P03"
+_CONFIRMED: Final = """
+SELECT slot_name, (confirmed_flush_lsn - '0/0')::int8 FROM pg_catalog.pg_replication_slots"""
 
 
 class Server:
@@ -26,7 +34,19 @@ class Server:
         self.conninfo = conninfo(url, context.directory)
         self.version: int = self.session.connection.server_version
         self.quote = self.session.quote
-        self.fetch(SET_FOR_SESSION, [list(SESSION_SETTINGS), list(SESSION_SETTINGS.values())])
+        self.note = context.note
+        self.socket: int = self.session.connection.fileno()
+        timeout = self.session.connection.get_dsn_parameters().get("connect_timeout", "0")
+        self.answer_seconds = max(int(timeout), 0) or 10
+        """How long a server that has nothing else to do may take to answer."""
+        self.lock_seconds: float = _LOCK_SECONDS
+        """The limit of a wait for other transactions. A role's is meant for its queries."""
+        if own := self.fetch(_OWN_LOCK_SECONDS):
+            self.lock_seconds = own[0][0]
+        self.settings = _SETTINGS | {"lock_timeout": f"{self.lock_seconds * 1000:.0f}"}
+        self.fetch(SET_FOR_SESSION, [list(self.settings), list(self.settings.values())])
+        self.confirmed_at_first: dict[str, int | None] = dict(self.fetch(_CONFIRMED))
+        """Where each slot stood before any checkpoint was read."""
 
     def fetch(self, sql: str, parameters: Any = None, *, on_rows: bool = False) -> list[Any]:
         with self.translating(on_rows=on_rows):
@@ -40,11 +60,16 @@ class Server:
             failed = failure(error)
             if failed.is_transient:
                 raise lost(failed.text) from None
+            if error.pgcode == _LOCKED_OUT:
+                raise TransientError(
+                    f"another transaction kept a followed table or the publication locked for "
+                    f"{self.lock_seconds:g} s; commit or end it, or {LOCK_TIMEOUT}"
+                ) from None
             text = failed.code if on_rows and not failed.is_outage else failed.text
             raise RunError(f"PostgreSQL reported: {text}") from None
 
     def snapshot_session(self, exported: str | None) -> PostgresSession:
-        return _SnapshotSession(self._url, self._context, exported)
+        return _SnapshotSession(self._url, self._context, self.settings, exported)
 
     def log_end(self) -> int:
         """Return a position after every commit so far, which the log is sure to reach."""
@@ -60,11 +85,14 @@ class Server:
 
 
 class _SnapshotSession(PostgresSession):
-    def __init__(self, url: str, context: Context, exported: str | None) -> None:
+    def __init__(
+        self, url: str, context: Context, settings: dict[str, str], exported: str | None
+    ) -> None:
         super().__init__(url, context)
-        self._exported = exported
+        self._settings, self._exported = settings, exported
 
     def begin(self, request: Request) -> None:
+        self.catalog.fetch(SET_FOR_SESSION, [list(self._settings), list(self._settings.values())])
         if self._exported:
             self.catalog.fetch(
                 "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT %s",

@@ -13,11 +13,13 @@ from rowmill_cdc_postgres.position import lsn_text
 from rowmill_cdc_postgres.server import Server
 
 _STATE: Final = """
-SELECT (confirmed_flush_lsn - '0/0')::int8, active_pid, wal_status = 'lost',
+SELECT (confirmed_flush_lsn - '0/0')::int8, active_pid,
+    coalesce(to_jsonb(s) ->> 'invalidation_reason',
+        CASE wal_status WHEN 'lost' THEN 'wal_removed' END),
     coalesce(database = current_database() AND plugin = 'pgoutput', false),
     (pg_current_wal_insert_lsn() - '0/0')::int8,
     pg_size_pretty(pg_current_wal_insert_lsn() - restart_lsn)
-FROM pg_catalog.pg_replication_slots WHERE slot_name = %s"""
+FROM pg_catalog.pg_replication_slots s WHERE slot_name = %s"""
 _PUBLICATION: Final = """
 SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot
     AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's', pg_has_role(pubowner, 'USAGE')
@@ -27,13 +29,18 @@ SELECT prrelid, r.oid FROM pg_catalog.pg_publication_rel r
 JOIN pg_catalog.pg_publication p ON p.oid = prpubid
 WHERE pubname = %s AND coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NULL"""
 _RELEASE_SECONDS: Final = 5
+_INVALIDATIONS: Final = {
+    "wal_removed": "the server removed log that {} needed (see max_slot_wal_keep_size)",
+    "idle_timeout": "the server gave up {}, unread for longer than idle_replication_slot_timeout",
+}
 
 
 class SlotState(NamedTuple):
     confirmed: int | None
     user: int | None
     """The server process that is reading it."""
-    is_lost: bool
+    invalidation: str | None
+    """Why the server gave it up."""
     is_ours: bool
     log_end: int
     held: str | None
@@ -86,23 +93,34 @@ class Slot:
         state, slot = self.state(), f"the replication slot {self.name}"
         if state is None or not state.is_ours:
             return f"{slot} is gone"
-        if state.is_lost:
-            return f"the server removed log that {slot} needed (see max_slot_wal_keep_size)"
-        # While a follower reads the slot, a position that was just looked up may be old already.
-        if state.user is None and (state.confirmed is None or state.confirmed > lsn):
-            return (
-                f"{slot} has moved past the output's position {lsn_text(lsn)}: it was made anew, "
-                "another job uses it, or the output went back to an older state"
-            )
+        if reason := state.invalidation:
+            return _INVALIDATIONS.get(reason, f"the server gave up {{}} ({reason})").format(slot)
+        # A follower may have moved the slot since the position was looked up, but never before.
+        if (self._server.confirmed_at_first.get(self.name) or 0) > lsn:
+            return self._overtaken(lsn)
         if state.log_end < lsn:
             return f"the server's log ends before the output's position {lsn_text(lsn)}"
         if (publication := self.publication()) is None or not publication.has_our_options:
             return f"the publication {self.name} was dropped or altered"
         return None
 
+    def _overtaken(self, lsn: int) -> str:
+        return (
+            f"the replication slot {self.name} has moved past the output's position "
+            f"{lsn_text(lsn)}: it was made anew, another job uses it, or the output went back to "
+            "an older state"
+        )
+
     def verify(self, lsn: int) -> None:
         if trouble := self.trouble(lsn):
-            raise RunError(f"{trouble}, so changes may be missing; {RESET}")
+            raise _gap(trouble)
+
+    def claim(self, lsn: int) -> None:
+        """Verify for the slot's next reader, whose position is the latest."""
+        self.await_release()
+        self.verify(lsn)
+        if (state := self.state()) and (state.confirmed is None or state.confirmed > lsn):
+            raise _gap(self._overtaken(lsn))
 
     def wait_for(self, condition: Callable[[SlotState], bool], seconds: float) -> bool:
         deadline = time.monotonic() + seconds
@@ -136,3 +154,7 @@ class Slot:
                 f"have that user run this: {statement};"
             )
         self._server.fetch(statement)
+
+
+def _gap(trouble: str) -> RunError:
+    return RunError(f"{trouble}, so changes may be missing; {RESET}")

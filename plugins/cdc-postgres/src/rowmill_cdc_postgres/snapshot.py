@@ -20,7 +20,7 @@ class Snapshot:
         self.lsn, exported = 0, None
         with ExitStack() as exporting, ExitStack() as stack:
             if not is_trial:
-                connection = exporting.enter_context(closing(Replication(server.conninfo)))
+                connection = exporting.enter_context(closing(Replication(server)))
                 self.lsn, exported = connection.export_snapshot()
             self._session = stack.enter_context(closing(server.snapshot_session(exported)))
             found = {selection.name: selection.schema for selection in self._session.plan(request)}
