@@ -8,8 +8,9 @@ from typing import Final, TypeVar
 import attrs
 import polars as pl
 
+from rowmill.components.system_errors import concerns_row
 from rowmill.data.batch import Batch
-from rowmill.errors import BadRowError, RowmillError
+from rowmill.errors import BadRowError
 
 # A Polars panic is no Exception, and sys.exit() in a user's function must not pass for success.
 FAILURES: Final = (Exception, SystemExit, pl.exceptions.PanicException)
@@ -42,6 +43,13 @@ def _stop(row: BadRow) -> None:
     raise row.error
 
 
+def _raise_unless_row_error(error: BaseException) -> None:
+    if not concerns_row(error):
+        if isinstance(error, OSError):
+            del error.filename  # It may have been made from a row's value.
+        raise error
+
+
 @attrs.define(kw_only=True)
 class Context:
     """One component's view of the run. Each source, step and output has its own."""
@@ -51,6 +59,8 @@ class Context:
     """What relative paths are relative to."""
     counts: Counter[str] = attrs.field(factory=Counter)
     notes: list[str] = attrs.field(factory=list)
+    found_rules: set[str] = attrs.field(factory=set)
+    """For a step: the rules that it has passed to `found`."""
     on_bad_row: Callable[[BadRow], None] = _stop
     may_save: Callable[[str], bool] = lambda _table: True
     """For a step: false while a rule that protects a table has yet to match, and so may be
@@ -73,6 +83,14 @@ class Context:
         """Add to a figure in the run's summary. The label must not come from a row."""
         self.counts[label] += number
 
+    def found(self, rule: str) -> None:
+        """Report that a row has a rule's field, even if it is null and nothing is counted."""
+        self.found_rules.add(rule)
+
+    def has_matched(self, rule: str) -> bool:
+        """A count of zero is no match, since a misspelt rule gives that too."""
+        return rule in self.found_rules or self.counts[rule] > 0
+
     def note(self, message: str) -> None:
         """Tell the user something in the run's summary, once."""
         if message not in self.notes:
@@ -81,7 +99,11 @@ class Context:
                 self.on_note(message)
 
     def reject(self, batch: Batch, index: int, error: BaseException) -> None:
-        """Report a bad row, which the caller then leaves out. By default this ends the run."""
+        """Report a bad row, which the caller then leaves out. By default this ends the run.
+
+        An error that is not the row's fault, such as a full disk, is raised instead.
+        """
+        _raise_unless_row_error(error)
         table, place = batch.schema.table, batch.locate(index)
         row = batch.take(range(index, index + 1))
         self.on_bad_row(BadRow(table=table, place=place, error=error, row=row))
@@ -96,9 +118,7 @@ class Context:
         try:
             return [(batch, function(batch))]
         except FAILURES as error:
-            ends_run = isinstance(error, RowmillError) and not isinstance(error, BadRowError)
-            if ends_run or isinstance(error, MemoryError):
-                raise
+            _raise_unless_row_error(error)
             if len(batch) == 1:
                 self.reject(batch, 0, error)
                 return []
@@ -114,4 +134,5 @@ class Context:
 
     def reject_unread(self, table: str, place: str, error: BaseException) -> None:
         """Report input that a source could not make into a row, as `reject` does."""
+        _raise_unless_row_error(error)
         self.on_bad_row(BadRow(table=table, place=place, error=error))

@@ -1,6 +1,7 @@
 """Errors as messages that name the place and quote no protected value or secret."""
 
 import errno
+import os
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,15 @@ from pathlib import Path
 from typing import Final
 
 from rowmill.components.context import FAILURES
-from rowmill.errors import JobError, OutputClosedError, RowmillError, RunError, UnavailableError
+from rowmill.components.system_errors import system_errno
+from rowmill.errors import (
+    BadRowError,
+    JobError,
+    OutputClosedError,
+    RowmillError,
+    RunError,
+    UnavailableError,
+)
 from rowmill.job.model import Job
 
 _CORE: Final = str(Path(__file__).parent.parent)
@@ -17,6 +26,10 @@ _REMEDIES: Final = {
     errno.ENOSPC: "free some space and run again",
     errno.EDQUOT: "free some space and run again",
     errno.EFBIG: "raise the limit on file size and run again",
+    errno.EMFILE: "raise the limit on open files ('ulimit -n') and run again",
+    errno.ENFILE: "close other programs and run again",
+    errno.ENOMEM: "free some memory, or use fewer workers, and run again",
+    errno.EAGAIN: "raise the limit on processes and threads ('ulimit -u') and run again",
     errno.EACCES: "check its permissions",
     errno.EROFS: "choose a place that can be written",
 }
@@ -60,8 +73,13 @@ class Diagnostics:
                 raise
             if isinstance(error, JobError):
                 raise self.failure(JobError, *(f"{place}: {p}" for p in error.problems)) from None
+            is_explained = isinstance(error, RowmillError) and not isinstance(error, BadRowError)
             if isinstance(error, OSError) and error.errno and not user_code:
-                text = _system_error(error)
+                text = system_error_text(error)
+            elif not is_explained and (number := system_errno(error)):
+                # The system's own words for the number quote no value, unlike the error's text.
+                cause = system_error_text(OSError(number, os.strerror(number)))
+                text = f"{type(error).__name__}: {cause}{_stack(error)}"
             else:
                 text = self.describe(error, on_rows=on_rows)
             kind = type(error) if isinstance(error, UnavailableError) else RunError
@@ -78,7 +96,7 @@ def without_causes() -> Iterator[None]:
         raise
 
 
-def _system_error(error: OSError) -> str:
+def system_error_text(error: OSError) -> str:
     parts = (f"{error.filename}: " if error.filename else "", str(error.strerror))
     return "".join(parts) + (f"; {_REMEDIES[error.errno]}" if error.errno in _REMEDIES else "")
 

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import BinaryIO, Final, NamedTuple
 
 from rowmill.components.context import BadRow
+from rowmill.components.system_errors import concerns_row
 from rowmill.data.json import decode_json, encode_json_lines
 from rowmill.data.values import Row
 from rowmill.engine.diagnostics import Diagnostics
 from rowmill.engine.events import Listener, RowRejected
 from rowmill.engine.state import LocalState
-from rowmill.errors import BadRowError, RowmillError, RunError
+from rowmill.errors import BadRowError, RunError
 from rowmill.job.model import Job, Part
 
 _FILE_BYTES: Final = 10_000_000
@@ -48,7 +49,7 @@ class Rejects:
 
     def admit(self, part: Part, bad: BadRow) -> None:
         """Raise unless this row may be set aside."""
-        if isinstance(bad.error, RowmillError) and not isinstance(bad.error, BadRowError):
+        if not concerns_row(bad.error):
             raise bad.error
         if self._job.on_error == "stop":
             reason, *stack = self._diagnostics.describe(bad.error, on_rows=True).split("\n")
