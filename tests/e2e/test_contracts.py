@@ -135,15 +135,18 @@ def debezium_source(name):
 @entry(Kind.SOURCE, "sql", "postgres_cdc")
 def postgres_source(name, logical):
     full, empty = with_people(logical)
+    if name == "sql":
+        testing.check_source(name, full, expected=ROWS, empty=empty)
+        full |= {"incremental": {"cursor": "id"}}
     testing.check_source(name, full, expected=ROWS, empty=empty, add_rows=inserting(logical))
 
 
 @entry(Kind.SOURCE, "mysql_cdc")
 def mariadb_source(name, logging_mariadb):
     full, empty = with_people(logging_mariadb)
-    for source in ("sql", name):
-        add_rows = inserting(logging_mariadb)
-        testing.check_source(source, full, expected=ROWS, empty=empty, add_rows=add_rows)
+    testing.check_source("sql", full, expected=ROWS, empty=empty)
+    add_rows = inserting(logging_mariadb)
+    testing.check_source(name, full, expected=ROWS, empty=empty, add_rows=add_rows)
 
 
 for step, options in {

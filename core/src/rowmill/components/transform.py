@@ -17,7 +17,7 @@ class Match(IntEnum):
 
     ABSENT = 0
     POSSIBLE = 1
-    """Only rows can tell. The rule has matched once the step has counted under its name."""
+    """Only rows can tell. It matches by `context.found`, or a count above zero under its name."""
     FOUND = 2
 
 

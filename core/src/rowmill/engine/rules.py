@@ -33,7 +33,7 @@ class Rule:
 
     @property
     def seen(self) -> bool:
-        return self.text in self.stages[0].context.counts
+        return self.stages[0].context.has_matched(self.text)
 
     @property
     def open_stages(self) -> list[Stage]:

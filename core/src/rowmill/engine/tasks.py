@@ -34,8 +34,8 @@ class Outcome:
     tables: dict[str, Counts] = attrs.field(factory=dict)
     rows_seen: list[int] = attrs.field(factory=list)
     """For each of the plan's stages."""
-    activities: list[tuple[Counter[str], list[str]]] = attrs.field(factory=list)
-    """The counts and notes of each of the plan's contexts."""
+    activities: list[tuple[Counter[str], list[str], set[str]]] = attrs.field(factory=list)
+    """The counts, notes and found rules of each of the plan's contexts."""
     closing_notes: dict[int, list[str]] = attrs.field(factory=dict)
     """What each stage that got rows said at its end, by its index."""
     rejections: list[Rejection] = attrs.field(factory=list)
@@ -141,7 +141,7 @@ def _account(plan: Plan) -> Outcome:
     return Outcome(
         tables={table: chain.counts for table, chain in plan.chains.items()},
         rows_seen=[stage.rows_seen for stage in plan.stages],
-        activities=[(context.counts, context.notes) for context in plan.contexts],
+        activities=[(each.counts, each.notes, set(each.found_rules)) for each in plan.contexts],
         closing_notes=dict(_closing_notes(plan)),
         rejections=plan.rejects.collected or [],
     )

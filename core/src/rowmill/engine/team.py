@@ -188,8 +188,9 @@ class Team:
             plan.chains[table].counts += counts
         for stage, rows in zip(plan.stages, outcome.rows_seen, strict=True):
             stage.rows_seen += rows
-        for context, (counted, notes) in zip(plan.contexts, outcome.activities, strict=False):
-            context.counts.update(counted)
+        for context, (counts, notes, found) in zip(plan.contexts, outcome.activities, strict=False):
+            context.counts.update(counts)
+            context.found_rules |= found
             for note in notes:
                 context.note(note)
         for rejection in outcome.rejections:

@@ -9,12 +9,13 @@ from typing import Any
 
 import attrs
 
-from rowmill.components.destination import Load, Start
+from rowmill.components.destination import Destination, Load, Start
 from rowmill.data.batch import Batch
 from rowmill.data.changes import Change, Op
 from rowmill.data.values import Row
 from rowmill.errors import JobError
 from rowmill.registry import Kind
+from rowmill.testing.members import require_in_place
 from rowmill.testing.tables import SAMPLE_ROWS, Table, require_same
 from rowmill.testing.trial import Options, Trial, pickled, require
 
@@ -47,6 +48,12 @@ def check_destination(
             place.load(case)
             place.require_rows(case, f"given {case}")
         trial.stop_if_failed("given rows")
+    with (
+        trial.check("misplaced members"),
+        _place(trial, read_back) as place,
+        place.planned(table) as load,
+    ):
+        require_in_place(trial.build(place.folder), Destination, load, Load)
     with trial.check("pickling"), _place(trial, read_back) as place:
         place.load(table, pickles=True)
         place.require_rows(table, "written by a pickled copy")

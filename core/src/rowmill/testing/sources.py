@@ -10,7 +10,8 @@ from rowmill.data.batch import Batch
 from rowmill.data.changes import Op
 from rowmill.data.values import Row
 from rowmill.registry import Kind
-from rowmill.testing.tables import require_declared, require_same
+from rowmill.testing.members import require_in_place
+from rowmill.testing.tables import exact, require_declared, require_same
 from rowmill.testing.trial import Options, Trial, pickled, require
 
 
@@ -20,7 +21,7 @@ def check_source(
     *,
     expected: Sequence[Row],
     empty: Options = None,
-    add_rows: Callable[[], Sequence[Row]] = list,
+    add_rows: Callable[[], Sequence[Row]] | None = None,
 ) -> None:
     """Check a source that gives the `expected` rows each time it is opened.
 
@@ -32,6 +33,8 @@ def check_source(
     with trial.check("expected rows"):
         require_same(_rows(trial, source, Demand()), wanted, "the results")
     trial.stop_if_failed("expected rows")
+    with trial.check("misplaced members"), closing(source.open(trial.context())) as reader:
+        require_in_place(source, Source, reader, Reader)
     with trial.check("batch sizes"):
         first = _rows(trial, source, Demand(limit=1))[:1]
         require_same(first, wanted[:1], "with a limit, the first results")
@@ -44,7 +47,7 @@ def check_source(
                 next(iter(reader.read(partition)), None)
         require_same(_rows(trial, source, Demand()), wanted, "after a read was given up, the rows")
     with trial.check("position"):
-        _check_position(trial, add_rows)
+        _check_position(trial, wanted, add_rows)
     if empty is not None:
         with trial.check("empty input"):
             source = Trial(Kind.SOURCE, component, empty).component
@@ -67,30 +70,50 @@ def _rows(trial: Trial, source: Source, demand: Demand, *, pickles: bool = False
         for batch in (batch for batch in batches if not (batch.schema.open or batch.marks)):
             columns = Batch.from_columns(batch.schema, (each.values for each in batch.columns()))
             require_same(columns.documents(), batch.documents(), "as columns, the results")
-    return [row for batch in batches for row in batch.documents()]
+    return _documents(batches)
 
 
 def _read(reader: Reader, partitions: Sequence[Any]) -> list[Batch]:
     return [batch for partition in partitions for batch in reader.read(partition)]
 
 
-def _check_position(trial: Trial, add_rows: Callable[[], Sequence[Row]]) -> None:
+def _check_position(
+    trial: Trial, expected: list[Row], add_rows: Callable[[], Sequence[Row]] | None
+) -> None:
     def opened() -> closing[Reader]:
         return closing(trial.component.open(trial.context()))
 
     with opened() as reader:
         if not reader.resumes:
+            with trial.check("resuming"):
+                require(add_rows is None, "add_rows is given, but the Reader's `resumes` is false")
             return
+        rereadable = [schema.table for schema in reader.schemas if reader.rereads]
     position = None
     try:
         with opened() as reader:
-            _, position = _round(trial, reader, None)
-        added = list(add_rows())
+            _, position = _round(trial, reader, Demand())
+        added = list(add_rows()) if add_rows else []
         with trial.check("resuming"):
             for wanted in (added, []):
                 with opened() as reader:
-                    rows, position = _round(trial, reader, position)
-                require_same(rows, wanted, "read from the last position, the results")
+                    batches, position = _round(trial, reader, Demand(since=position))
+                require_same(
+                    _documents(batches), wanted, "read from the last position, the results"
+                )
+        with trial.check("rereading"):
+            again: list[Row] = []
+            for table in rereadable:
+                with opened() as reader:
+                    demand = Demand(since=position, reread=frozenset([table]))
+                    batches, position = _round(trial, reader, demand)
+                again += _reread_rows(batches, table, truncates=reader.yields_changes)
+            if rereadable:
+                whole = _sorted(expected + added)
+                require_same(_sorted(again), whole, "with Demand.reread, the sorted results")
+                with opened() as reader:
+                    batches, position = _round(trial, reader, Demand(since=position))
+                require_same(_documents(batches), [], "in the run after a re-read, the results")
     finally:
         with opened() as reader:
             if position is not None:
@@ -98,13 +121,33 @@ def _check_position(trial: Trial, add_rows: Callable[[], Sequence[Row]]) -> None
             reader.reset(drop=True)
 
 
-def _round(trial: Trial, reader: Reader, since: Any) -> tuple[list[Row], Any]:
-    """Make the engine's calls for one run, and return its rows and its position."""
-    partitions = list(reader.partitions(Demand(since=since)))
+def _reread_rows(batches: list[Batch], table: str, *, truncates: bool) -> list[Row]:
+    others = {batch.schema.table for batch in batches} - {table}
+    require(not others, f"asked to re-read {table!r}, it also read {sorted(others)}")
+    if truncates:
+        marks = batches[0].marks if batches else None
+        require(marks and marks[0].op is Op.TRUNCATE, "a re-read must start with a truncation")
+        batches = batches[1:]
+    ops = {mark.op for batch in batches for mark in batch.marks or ()}
+    require(not ops & {Op.TRUNCATE, Op.DELETE}, "a re-read sent a truncation or a delete as rows")
+    return _documents(batches)
+
+
+def _sorted(rows: Sequence[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: repr(sorted(exact(row).items())))
+
+
+def _documents(batches: Sequence[Batch]) -> list[Row]:
+    return [row for batch in batches for row in batch.documents()]
+
+
+def _round(trial: Trial, reader: Reader, demand: Demand) -> tuple[list[Batch], Any]:
+    """Make the engine's calls for one run, and return its batches of rows and its position."""
+    partitions = list(reader.partitions(demand))
     reader.begin()
     batches = _read(reader, partitions)
     position = json.loads(json.dumps(reader.position()))  # as it comes back from a checkpoint
     trial.shown += [position, reader.describe(position)]
     reader.acknowledge()
     news = (batch for batch in batches if not (batch.marks and batch.marks[0].op is Op.PRESENT))
-    return [row for batch in news for row in batch.documents()], position
+    return list(filter(len, news)), position

@@ -1,18 +1,22 @@
 """The contract of a transform."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from copy import deepcopy
 from functools import partial
+from typing import get_args
 
-from rowmill.components.context import BadRow
-from rowmill.components.transform import Step, Transform
+from rowmill.components.context import FAILURES, BadRow
+from rowmill.components.transform import Match, Step, Transform
 from rowmill.data.batch import Batch
+from rowmill.data.schema import Schema
 from rowmill.data.values import Row
 from rowmill.errors import BadRowError
 from rowmill.registry import Kind
+from rowmill.testing.members import require_in_place
 from rowmill.testing.tables import (
     SAMPLE_ROWS,
+    Form,
     Table,
     check_results,
     require_declared,
@@ -30,11 +34,86 @@ def check_transform(
 ) -> None:
     """Check a transform on these rows, and on copies with nulls and unusual text.
 
-    It may refuse a row of those copies, by raising BadRowError.
+    It may refuse a row of those copies, by raising BadRowError. Where a field that it is told to
+    protect is spelt otherwise, it must stop the run.
     """
     trial = Trial(Kind.TRANSFORM, component, options)
     check_results(trial, rows, expected, partial(_results, trial, Table.of(rows).rows))
+    table = Table.of(rows)
+    with trial.check("misplaced members"), closing(_bound(trial, table)) as step:
+        require_in_place(trial.component, Transform, step, Step)
+    with trial.check("misspelt fields"):
+        _check_rules(trial, table)
+        for name in _named_and_protected(trial, table, options):
+            _check_misspelt(trial, table, name)
     trial.end()
+
+
+def _bound(trial: Trial, table: Table) -> Step:
+    step: Step = trial.component.bind(table.declared, trial.context(is_trial=True))
+    return step
+
+
+def _matches(trial: Trial, table: Table) -> dict[str, bool] | None:
+    """Say of each rule whether a run would take it for matched. None means that the step raised."""
+    context = trial.context(is_trial=True)
+    try:
+        with closing(trial.component.bind(table.declared, context)) as step:
+            for batch in table.batches():
+                step.apply(batch)
+            list(step.finish())
+    except FAILURES:
+        return None
+    return {
+        rule: match is Match.FOUND or (match is Match.POSSIBLE and context.has_matched(rule))
+        for rule, match in step.rules.items()
+    }
+
+
+def _check_rules(trial: Trial, table: Table) -> None:
+    bare = table.but(
+        schema=Schema(table.schema.table), rows=[{}], form="documents without a schema"
+    )
+    for rule, has_matched in (_matches(trial, bare) or {}).items():
+        require(
+            not has_matched,
+            f"the rule {rule!r} matches in a row without fields; count only the rows that have it",
+        )
+
+
+def _named_and_protected(trial: Trial, table: Table, options: Options) -> list[str]:
+    if not trial.component.protects:
+        return []
+    named, batch = set(_texts(options)), next(table.batches())
+    with closing(_bound(trial, table)) as step:
+        results = [row for each in (step.apply(batch), *step.finish()) for row in each.documents()]
+    return [
+        name
+        for name in table.schema.names
+        if name in named and [r.get(name) for r in results] != [r[name] for r in table.rows]
+    ]
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.items() if isinstance(value, Mapping) else value:
+            yield from _texts(item)
+
+
+def _check_misspelt(trial: Trial, table: Table, name: str) -> None:
+    other = f"{name[:-1]}_{name[-1]}x"
+    misspelt = Table.of(
+        [{other if n == name else n: v for n, v in row.items()} for row in table.rows]
+    )
+    for form in get_args(Form):
+        matches = _matches(trial, misspelt.but(form=form))
+        require(
+            matches is None or not all(matches.values()),
+            f"given {form} that have {other!r} in place of {name!r}, the run would go on and write "
+            "its values; declare the field in Step.rules, and count only the rows that have it",
+        )
 
 
 def _results(

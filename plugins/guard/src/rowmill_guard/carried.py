@@ -98,6 +98,7 @@ class _CarriedStep(Step):
         holders = [index for index, row in enumerate(rows) if name in row]
         if not holders:
             return batch.with_documents(self.schema, rows)
+        self._context.found(name)
         dressed = [self._dress(rows[index]) for index in holders]
         results = self._inner.apply(Batch.from_documents(self._dressed, dressed)).documents()
         rows = list(rows)

@@ -72,7 +72,7 @@ class FieldwiseStep(Step):
             result = self._on_columns(batch) if batch.is_columnar else self._on_documents(batch)
         finally:
             for rule in self._hits:  # it has matched, even if the row then fails
-                self._context.count(rule, 0)
+                self._context.found(rule)
         for rule, number in self._hits.items():
             self._context.count(rule, number)
         return result
