@@ -53,7 +53,10 @@ def _unfit(server: Server, table: Followed) -> str | None:
     if not table.schema.key and any(part.identity == "key" for part in parts):
         return f"'columns' must include the primary key of {name}"
     if not table.schema.key and table.is_partitioned:
-        return f"{name} has no primary key, so updates of a new partition would fail; add one"
+        return (
+            f"{name} has no primary key, so updates of a new partition would fail; add one, or "
+            "leave the table out with 'exclude'"
+        )
     return None
 
 
@@ -64,7 +67,10 @@ def unmet_by_tables(tables: Collection[Followed], full_images: Collection[str]) 
             if not part.is_logged:
                 yield Unmet(f"{part.name} is unlogged", f"ALTER TABLE {part.name} SET LOGGED")
             if not table.schema.key:
-                why = f"{name} has no primary key, so its updates would fail once it is published"
+                why = (
+                    f"{name} has no primary key, so its updates would fail once it is published "
+                    "(unless 'exclude' leaves it out)"
+                )
             elif part.identity == "other":
                 why = f"the log of {part.name} lacks the primary key of old rows"
             elif name in full_images:

@@ -1,6 +1,7 @@
 """The options of every source that follows a database's log."""
 
 from rowmill import JobError, Source, component, option
+from rowmill_sql.exclusion import check_entries
 from rowmill_sql.selection import Request
 
 
@@ -11,6 +12,9 @@ class LogSource(Source):
     url: str = option("The database, written as for the 'sql' source.", secret="url")
     table: str | None = option("One table.", default=None)
     tables: tuple[str, ...] = option('Several tables; "*" is every table.', default=())
+    exclude: tuple[str, ...] = option(
+        'Tables that are not read: names, or patterns such as "audit_*".', default=()
+    )
     schema: str | None = option(
         "The schema that holds the tables, if not the default one.", default=None
     )
@@ -21,6 +25,7 @@ class LogSource(Source):
             raise JobError("say what to follow with 'table' or 'tables' (\"*\" for all)")
         if self.table and self.tables:
             raise JobError("give either 'tables' or 'table'")
+        check_entries(self.exclude, self.tables)
 
     @property
     def address(self) -> str:
@@ -30,4 +35,4 @@ class LogSource(Source):
     @property
     def request(self) -> Request:
         names = (self.table,) if self.table else self.tables
-        return Request(names, namespace=self.schema, columns=self.columns)
+        return Request(names, namespace=self.schema, columns=self.columns, exclude=self.exclude)

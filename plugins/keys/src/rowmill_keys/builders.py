@@ -34,9 +34,11 @@ class PrimaryKey(KeyBuilder):
     def bind(self, schema: Schema) -> Keys:
         names = self.fields or schema.key
         if not names:
+            way_out = ", or leave the table out with the source's 'exclude'"
             raise JobError(
                 f"{schema.table} has no key, or a step removed it; name the fields that identify "
                 "a row, as in key: {uses: primary_key, with: {fields: [id]}}"
+                + (way_out if schema.source_columns is not None else "")
             )
         start = schema.table if self.prefix is None else self.prefix
         parts = [Part(f"{'' if at else start}:{name}:", name) for at, name in enumerate(names)]

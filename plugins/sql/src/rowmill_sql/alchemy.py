@@ -13,7 +13,7 @@ from sqlalchemy import exc
 from rowmill import Batch, Context, Field, JobError, RunError, Type, did_you_mean, own_row
 from rowmill_sql.batching import grouped
 from rowmill_sql.catalog import Description, SqlColumn, Table
-from rowmill_sql.selection import Request, Selection, enclosed, is_wildcard
+from rowmill_sql.selection import Request, Selection, enclosed
 from rowmill_sql.session import Failure, Session
 
 _TYPES: Final = {
@@ -52,7 +52,7 @@ class AlchemySession(Session):
         self.address = f"{engine.name}://{engine.url.host}:{engine.url.port}/{self.database}"
 
     def begin(self, request: Request) -> None:
-        if len(request.names) < 2 and not any(map(is_wildcard, request.names)):
+        if len(request.names) < 2 and not request.has_wildcard:
             return
         for level in _SNAPSHOT_LEVELS:
             with suppress(exc.ArgumentError, NotImplementedError):

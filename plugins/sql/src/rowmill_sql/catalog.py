@@ -50,6 +50,8 @@ class Description:
 
     columns: list[SqlColumn]
     key: tuple[str, ...] = ()
+    is_complete: bool = False
+    """Whether the catalog is sure to have listed every column, whatever the user's grants."""
 
 
 class Structure(NamedTuple):

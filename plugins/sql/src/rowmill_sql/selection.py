@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Final
 
 import attrs
 
 from rowmill import ForeignKey, Index, JobError, Schema, Type, did_you_mean
 from rowmill_sql.catalog import OWN_PREFIX, Description, SqlColumn, Structure, Table, find_name
+from rowmill_sql.exclusion import without_excluded
 
 _ENDING: Final = re.compile(r";(?:[\s;]|--[^\n']*+)*+\Z")
 _NAMES_SHOWN: Final = 12
@@ -26,6 +27,18 @@ class Request:
     where: str | None = None
     queries: Mapping[str, str] = attrs.field(factory=dict)
     """What to read in place of some of the named tables."""
+    exclude: tuple[str, ...] = ()
+    allows_row_security: bool = False
+    """Whether the rows that a policy shows will do."""
+
+    @property
+    def has_wildcard(self) -> bool:
+        return not self.query and any(map(is_wildcard, self.names))
+
+    @property
+    def way_out(self) -> str:
+        """How a message about a table that the job cannot take goes on."""
+        return ", or leave the table out with 'exclude'" if self.has_wildcard else ""
 
     def users_sql(self) -> list[tuple[str, str | None]]:
         """Return each piece of SQL that the job gives, with its option's name."""
@@ -50,6 +63,7 @@ class Selection:
     row_bytes: int = 0
     indexes: tuple[Index, ...] = ()
     foreign_keys: tuple[ForeignKey, ...] = ()
+    source_columns: frozenset[str] | None = None
 
     @cached_property
     def schema(self) -> Schema:
@@ -62,6 +76,7 @@ class Selection:
             namespace=self.table.namespace if self.table else None,
             indexes=self.indexes,
             foreign_keys=self.foreign_keys,
+            source_columns=self.source_columns,
         )
 
     @property
@@ -111,7 +126,13 @@ def find_tables(
     request: Request, list_tables: Callable[[str | None], Sequence[Table]]
 ) -> dict[str, Table]:
     """Return the requested tables by the names that they get in the job."""
-    listed = cache(lambda namespace: {table.name: table for table in list_tables(namespace)})
+    schemas: dict[str | None, dict[str, Table]] = {}
+
+    def listed(namespace: str | None) -> dict[str, Table]:
+        if namespace not in schemas:
+            schemas[namespace] = {table.name: table for table in list_tables(namespace)}
+        return schemas[namespace]
+
     found: list[Table] = []
     problems = []
     for wanted in request.names:
@@ -133,7 +154,10 @@ def find_tables(
     if problems:
         raise JobError(*problems)
     uses = Counter(table.name for table in set(found))
-    return {(t.name if uses[t.name] == 1 else f"{t.namespace}.{t.name}"): t for t in found}
+    # Names are given first, so that excluding a table does not rename its namesake.
+    named = {(t.name if uses[t.name] == 1 else f"{t.namespace}.{t.name}"): t for t in found}
+    seen = [table for tables in schemas.values() for table in tables.values()]
+    return without_excluded(named, request.exclude, seen)
 
 
 def _readings(wanted: str, namespace: str | None) -> Iterator[tuple[str | None, str]]:

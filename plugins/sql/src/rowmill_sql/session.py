@@ -11,6 +11,7 @@ import attrs
 from rowmill import Batch, Field, JobError, RunError, TransientError, Type, read_ahead
 from rowmill_sql.activity import Activity, lasting
 from rowmill_sql.catalog import Description, SqlColumn, Structure, Table
+from rowmill_sql.exclusion import matching
 from rowmill_sql.selection import Request, Selection, enclosed, find_tables, narrowed, standing_in
 
 
@@ -80,6 +81,10 @@ class Session(ABC):
 
     def structure(self, table: Table) -> Structure:
         return Structure({}, [], [])
+
+    def parts(self, table: Table) -> Sequence[Table]:
+        """List the tables whose rows are read as this one's, such as its partitions."""
+        return ()
 
     def export(self) -> Any:
         """Return what lets other connections `join` this snapshot, or None if they cannot."""
@@ -162,12 +167,13 @@ class Session(ABC):
                 table: query
                 for name, query in request.queries.items()
                 for table in find_tables(
-                    attrs.evolve(request, names=(name,)), self.list_tables
+                    attrs.evolve(request, names=(name,), exclude=()), self.list_tables
                 ).values()
             }
         for name, table in tables.items():
             with self._planning(name, "check the table and the user's grants"):
                 description, structure = self.describe_table(table), self.structure(table)
+                self._refuse_excluded_parts(name, table, request)
             if query := queries.get(table):
                 with self._planning(name, "correct its query, which must be one SELECT"):
                     description = standing_in(self.describe_query(query), description)
@@ -177,9 +183,19 @@ class Session(ABC):
             )
             yield selection.structured(self.dialect, structure, tables)
 
+    def _refuse_excluded_parts(self, name: str, table: Table, request: Request) -> None:
+        parts = self.parts(table) if request.exclude else ()
+        if excluded := [part for entry in request.exclude for part in matching(entry, parts)]:
+            raise JobError(
+                f"'exclude' matches {excluded[0].name}, whose rows would be read as part of "
+                f"{name}; exclude all of {name}, or leave the rows out with a filter"
+            )
+
     def _selection(
         self, name: str, table: Table | None, description: Description, request: Request
     ) -> Selection:
+        names = frozenset(column.field.name for column in description.columns)
+        source_columns = names if description.is_complete else None
         description = narrowed(name, description, request.columns)
         selection = Selection(
             name,
@@ -190,6 +206,7 @@ class Session(ABC):
             key=description.key,
             database=self.database,
             open=not self.has_exact_types,
+            source_columns=source_columns,
         )
         suspect = "'where'" if request.where else "the table" if table else "'query'"
         with self._planning(name, f"check {suspect} and the user's grants"):

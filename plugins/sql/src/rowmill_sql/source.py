@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 
 from rowmill import Context, JobError, Reader, Source, component, option
 from rowmill_sql.dialects import open_session
+from rowmill_sql.exclusion import check_entries
 from rowmill_sql.incremental.options import Incremental
 from rowmill_sql.reader import FullReader
 from rowmill_sql.selection import Request, is_wildcard
@@ -24,6 +25,9 @@ class Sql(Source):
         "One table or view. With 'query', the name of its result.", default=None
     )
     tables: tuple[str, ...] = option('Several tables or views; "*" is every table.', default=())
+    exclude: tuple[str, ...] = option(
+        'Tables that are not read: names, or patterns such as "audit_*".', default=()
+    )
     query: str | None = option("A SELECT statement to read instead of a table.", default=None)
     queries: dict[str, str] | None = option(
         "For some of 'tables', a SELECT that gives its rows. It keeps its name and key.",
@@ -46,6 +50,7 @@ class Sql(Source):
             raise JobError("say what to read with 'table', 'tables' (\"*\" for all) or 'query'")
         if self.tables and (self.table or self.query):
             raise JobError(f"give either 'tables' or {'table' if self.table else 'query'!r}")
+        check_entries(self.exclude, self.tables)
         for name, query in (self.queries or {}).items():
             if name not in self.tables or is_wildcard(name) or not query.strip():
                 raise JobError(
@@ -57,7 +62,13 @@ class Sql(Source):
     def open(self, context: Context) -> Reader:
         names = (self.table,) if self.table else self.tables
         request = Request(
-            names, self.query, self.schema, self.columns, self.where, self.queries or {}
+            names,
+            query=self.query,
+            namespace=self.schema,
+            columns=self.columns,
+            where=self.where,
+            queries=self.queries or {},
+            exclude=self.exclude,
         )
         with ExitStack() as stack:
             session = stack.enter_context(closing(open_session(self.url, context)))

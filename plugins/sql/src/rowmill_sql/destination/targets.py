@@ -132,6 +132,8 @@ def _choose(target: Target, mode: Mode | None, start: Start, reconciles: bool) -
     if not target.key and (mode == "merge" or reconciles):
         need = "'mode: merge'" if mode == "merge" else "removing deleted rows"
         remedy = "leave out 'mode: append'" if mode == "append" else "name its fields in 'key'"
+        if target.schema.source_columns is not None:
+            remedy += ", or leave the table out with the source's 'exclude'"
         yield f"{need} needs a key for {name}; {remedy}"
 
 

@@ -64,7 +64,8 @@ class DuckSession(Session):
     def describe_table(self, table: Table) -> Description:
         rows = self.connection.execute(COLUMNS, [table.namespace, table.name]).fetchall()
         columns = [column(name, sql, nullable=nullable) for name, sql, nullable, _ in rows]
-        return Description(columns, primary_key(self.connection, table.namespace, table.name))
+        key = primary_key(self.connection, table.namespace, table.name)
+        return Description(columns, key, is_complete=True)
 
     def structure(self, table: Table) -> Structure:
         rows = self.connection.execute(COLUMNS, [table.namespace, table.name]).fetchall()

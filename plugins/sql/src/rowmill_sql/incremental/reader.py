@@ -36,7 +36,7 @@ class CursorReader(SqlReader):
         super().__init__(session, request)
         self._request, self._options, self._context = request, options, context
         self.reconciles = options.deletes == "reconcile"
-        self._cursors = _cursors(session, self._selections, options.cursor)
+        self._cursors = _cursors(session, self._selections, options.cursor, request)
         self._passes: list[tuple[Demand, Position]] = []
         self._ends: dict[str, Bounds] = {}
         self._reached: dict[str, TablePosition] = {}
@@ -135,7 +135,10 @@ class CursorReader(SqlReader):
 
 
 def _cursors(
-    session: Session, selections: Mapping[str, Selection], given: str | Mapping[str, str]
+    session: Session,
+    selections: Mapping[str, Selection],
+    given: str | Mapping[str, str],
+    request: Request,
 ) -> dict[str, Cursor]:
     names: dict[str, str] = {}
     problems = []
@@ -153,7 +156,7 @@ def _cursors(
                 raise JobError(f"'cursor' has no column for {table}; add one")
             cursors[table] = Cursor(session, selection, names[table])
         except JobError as error:
-            problems += error.problems
+            problems += (problem + request.way_out for problem in error.problems)
     if problems:
         raise JobError(*problems)
     return cursors

@@ -2,6 +2,8 @@
 
 from typing import Any, Final
 
+import pymysql
+
 from rowmill import Type
 from rowmill_sql.catalog import Description, SqlColumn, Table
 from rowmill_sql.mysql.types import column, result_type
@@ -16,6 +18,7 @@ WHERE table_schema = %s AND table_name = %s ORDER BY ordinal_position"""
 _KEY: Final = """
 SELECT column_name FROM information_schema.statistics
 WHERE table_schema = %s AND table_name = %s AND index_name = 'PRIMARY' ORDER BY seq_in_index"""
+_DENIED: Final = (1142, 1143)  # to a table, and to a column
 
 
 def quote(name: str) -> str:
@@ -47,17 +50,28 @@ class Catalog:
     def table(self, table: Table) -> Description:
         names = [table.namespace, table.name]
         rows = self.fetch(_COLUMNS, names)
+        source = f"{quote(table.namespace or '')}.{quote(table.name)}"
         documents = set()
         # To MariaDB's catalog, JSON is LONGTEXT.
         if texts := [quote(name) for name, source_type, _ in rows if source_type == "longtext"]:
-            source = f"{quote(table.namespace or '')}.{quote(table.name)}"
             query = f"(SELECT {', '.join(texts)} FROM {source})"
             documents = {c.field.name for c in self.query(query) if c.field.type is Type.JSON}
         columns = [
             column(name, "json" if name in documents else source_type, nullable=nullable == "YES")
             for name, source_type, nullable in rows
         ]
-        return Description(columns, tuple(name for (name,) in self.fetch(_KEY, names)))
+        key = tuple(name for (name,) in self.fetch(_KEY, names))
+        return Description(columns, key, is_complete=self._shows_every_column(source))
+
+    def _shows_every_column(self, source: str) -> bool:
+        """The catalog leaves out the columns that the user has no grant for, and * is refused."""
+        try:
+            self.fetch(f"SELECT * FROM {source} LIMIT 0")
+        except pymysql.Error as error:
+            if error.args[0] not in _DENIED:
+                raise
+            return False
+        return True
 
     def query(self, enclosed_query: str) -> list[SqlColumn]:
         with self._connection.cursor() as cursor:

@@ -31,6 +31,12 @@ _TYPE: Final = """
 SELECT CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname ELSE '' END,
     typcategory = 'A', typtype = 'c' OR oid = 'record'::regtype, typbasetype, typtypmod
 FROM pg_catalog.pg_type WHERE oid = %s"""
+_HEIRS: Final = """
+WITH RECURSIVE tree (oid) AS (
+    SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = %s::regclass
+    UNION SELECT inhrelid FROM tree JOIN pg_catalog.pg_inherits ON inhparent = oid)
+SELECT relname, nspname FROM tree JOIN pg_catalog.pg_class c USING (oid)
+JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace ORDER BY 1"""
 _NUMERIC: Final = 1700
 _SIZED_TEXT: Final = (1042, 1043)  # char and varchar
 
@@ -62,7 +68,11 @@ class Catalog:
             for name, oid, modifier, source_type, nullable, _ in rows
         ]
         key = sorted((row[-1], row[0]) for row in rows if row[-1])
-        return Description(columns, tuple(name for _, name in key))
+        return Description(columns, tuple(name for _, name in key), is_complete=True)
+
+    def heirs(self, qualified_name: str) -> list[Table]:
+        """List a table's partitions, or the tables that inherit from it, at any depth."""
+        return [Table(*row) for row in self.fetch(_HEIRS, [qualified_name])]
 
     def query(self, enclosed_query: str) -> list[SqlColumn]:
         with self._connection.cursor() as cursor:

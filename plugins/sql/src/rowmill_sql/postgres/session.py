@@ -17,7 +17,7 @@ from rowmill_sql.postgres.connection import SETTINGS, connect, failure
 from rowmill_sql.postgres.copy import copy_batches
 from rowmill_sql.postgres.ranges import ranges
 from rowmill_sql.postgres.structure import LOCKED_TABLES, addresses, structure
-from rowmill_sql.selection import Request, Selection, enclosed, is_wildcard, without_ending
+from rowmill_sql.selection import Request, Selection, enclosed, without_ending
 from rowmill_sql.session import Failure, Ranges, Session
 
 # The settings last for the transaction only, so a pooled connection goes back as it came.
@@ -55,7 +55,7 @@ class PostgresSession(Session):
             # psycopg2 would run a second statement too, and that could end the transaction.
             if sql and any(token[0] == ";" for token in _TOKENS.finditer(without_ending(sql))):
                 raise JobError(f"{name!r} holds more than one statement; remove the others")
-        self._reads_every_table = any(map(is_wildcard, request.names)) and not request.query
+        self._reads_every_table = request.has_wildcard
         self.catalog.fetch(_BEGIN.format(""), [list(SETTINGS), list(SETTINGS.values())])
 
     def export(self) -> tuple[str, dict[Table, bool], bool]:
@@ -85,6 +85,9 @@ class PostgresSession(Session):
         if table in self.catalog.parents and not self._is_read_alone(table):
             return attrs.evolve(description, key=())  # it does not bind the heirs' rows
         return description
+
+    def parts(self, table: Table) -> list[Table]:
+        return [] if self._is_read_alone(table) else self.catalog.heirs(self.qualified(table))
 
     def structure(self, table: Table) -> Structure:
         return structure(self.catalog, self.qualified(table))

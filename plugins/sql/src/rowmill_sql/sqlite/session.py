@@ -67,7 +67,7 @@ class SqliteSession(Session):
             is_row_id = key == (name,) and declared.upper() == "INTEGER"  # other keys allow NULL
             field = declared_field(name, declared, nullable=not (not_null or is_row_id))
             columns.append(SqlColumn(field))
-        return Description(columns, key)
+        return Description(columns, key, is_complete=True)
 
     def structure(self, table: Table) -> Structure:
         return structure(self.connection, table.name)
