@@ -16,6 +16,8 @@ from rowmill.job.model import Job
 
 _SECONDS_BETWEEN_LINES: Final = 5
 _SECONDS_BETWEEN_WARNINGS: Final = 60
+# The first few rows, perhaps of a tiny table, say nothing of how long the rest will take.
+_SHARE_FOR_ESTIMATE: Final = 0.02
 
 
 @contextmanager
@@ -86,20 +88,25 @@ class FollowLog:
 
 
 class _Pace:
-    """Words a job's progress, timing each job from the end of the one before."""
+    """Words a job's progress, timed from its first rows, since starting up says nothing of pace."""
 
     def __init__(self) -> None:
         self._job = ""
-        self._started = self._latest = time.monotonic()
+        self._started = 0.0
+        self._first_read = self._last_read = 0
 
-    def describe(self, progress: Progress) -> str:
-        if progress.job.name != self._job:
-            self._job, self._started = progress.job.name, self._latest
-        self._latest = time.monotonic()
-        rate = progress.read / max(self._latest - self._started, 1e-3)
-        text = f"{progress.read:,} rows, {rate:,.0f} a second"
-        if rate and progress.expected and progress.expected > progress.read:
-            text += f", {timedelta(seconds=round((progress.expected - progress.read) / rate))} left"
+    def describe(self, progress: Progress, now: float) -> str:
+        read, expected = progress.read, progress.expected or 0
+        if progress.job.name != self._job or not self._last_read or read < self._last_read:
+            self._job, self._started, self._first_read = progress.job.name, now, read
+        self._last_read = read
+        timed = read - self._first_read
+        if not timed:
+            return f"{read:,} rows"
+        rate = timed / max(now - self._started, 1e-3)
+        text = f"{read:,} rows, {rate:,.0f} a second"
+        if expected > read and timed >= expected * _SHARE_FOR_ESTIMATE:
+            text += f", {timedelta(seconds=round((expected - read) / rate))} left"
         return text
 
 
@@ -109,7 +116,7 @@ def _lines() -> Iterator[Callable[[Progress], None]]:
 
     def show(progress: Progress) -> None:
         nonlocal shown
-        text = pace.describe(progress)
+        text = pace.describe(progress, time.monotonic())
         if time.monotonic() - shown >= _SECONDS_BETWEEN_LINES:
             shown = time.monotonic()
             click.echo(f"{progress.job.name}: {text}", err=True)
@@ -136,7 +143,7 @@ def _bar() -> Iterator[Callable[[Progress], None]]:
 
     def show(progress: Progress) -> None:
         total = max(progress.expected, progress.read) if progress.expected else None
-        text = pace.describe(progress)
+        text = pace.describe(progress, time.monotonic())
         bar.update(
             task, description=progress.job.name, completed=progress.read, total=total, pace=text
         )
