@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 
 from rowmill.api import components
+from rowmill.api.namesakes import named_apart
 from rowmill.api.resource import Disposition, Key, Output, Resource, resource
 from rowmill.api.source import ResourceGroup
 from rowmill.components.runner import Runner
@@ -14,6 +15,7 @@ from rowmill.engine.report import Report
 from rowmill.engine.run import run
 from rowmill.errors import JobError
 from rowmill.job.model import OnError
+from rowmill.job.names import require_chosen_name
 
 
 @attrs.frozen
@@ -47,7 +49,7 @@ class Pipeline:
             )
             for each in _resources(data)
         ]
-        return run(jobs, show_sensitive=show_sensitive, workers=workers, runner=runner)
+        return run(named_apart(jobs), show_sensitive=show_sensitive, workers=workers, runner=runner)
 
 
 def _resources(data: Any) -> Iterator[Resource]:
@@ -70,6 +72,7 @@ def pipeline(
     pipeline_name: str, destination: str | Output, dataset_name: str | None = None
 ) -> Pipeline:
     """Make a pipeline, whose state is kept in `.rowmill/` in the working directory."""
+    require_chosen_name(pipeline_name, Path.cwd())
     if isinstance(destination, str):
         destination = components.destination(destination)
         dataset_name = dataset_name or f"{pipeline_name}_dataset"

@@ -6,6 +6,7 @@ import inspect
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import attrs
@@ -25,6 +26,7 @@ from rowmill.engine.report import Report
 from rowmill.engine.run import run
 from rowmill.errors import JobError
 from rowmill.job.model import Job, JobOutput, JobSource, JobStep, OnError
+from rowmill.job.names import require_chosen_name
 from rowmill.job.secrets import Secrets
 from rowmill.registry import Kind
 
@@ -61,6 +63,13 @@ class Resource:
         twin = copy.copy(self)
         twin._steps = list(self._steps)
         twin._binds_in_place = binds_in_place
+        return twin
+
+    def with_name(self, name: str) -> Self:
+        """Return a copy under another name, by which a source and a pipeline's state know it."""
+        require_chosen_name(name, Path.cwd())
+        twin = self.copy()
+        twin.name = name
         return twin
 
     def __call__(self, *args: Any, **kwargs: Any) -> Self:

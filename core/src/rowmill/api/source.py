@@ -22,7 +22,9 @@ class ResourceGroup:
         self.resources: dict[str, Resource] = {}
         for member in resources:
             if self.resources.setdefault(member.name, member) is not member:
-                raise JobError(f"{name} has two resources named {member.name!r}; pass name=...")
+                raise JobError(
+                    f"{name} has two resources named {member.name!r}; rename one by with_name(...)"
+                )
 
     def __getattr__(self, name: str) -> Resource:
         if name in vars(self).get("resources", ()):

@@ -5,13 +5,13 @@ import fcntl
 import json
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Final
-from urllib.parse import quote
 
-from rowmill.errors import RunError
+from rowmill.errors import JobError, RunError
 from rowmill.job.model import Job
+from rowmill.job.names import state_folder
 
 FORMAT_VERSION: Final = 1
 
@@ -20,19 +20,17 @@ class LocalState:
     """One job's folder in `.rowmill/`, which is made only when something is saved."""
 
     def __init__(self, job: Job) -> None:
-        self.folder = (
-            job.directory / ".rowmill" / "jobs" / quote(job.name, safe="").replace("..", "%2E%2E")
-        )
+        self.folder = state_folder(job.directory, job.name)
         self._file = self.folder / "state.json"
 
     def create(self, *names: str) -> Path:
         """Return a path in the job's folder, with every folder above it made."""
         root = self.folder.parent.parent
-        if not root.exists():
-            root.mkdir(mode=0o700, exist_ok=True)
-            (root / ".gitignore").write_text("*\n")
         path = self.folder.joinpath(*names)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        for folder in reversed(path.relative_to(root.parent).parents[:-1]):
+            _make_private(root.parent / folder)
+        if not (ignored := root / ".gitignore").exists():
+            ignored.write_text("*\n")
         return path
 
     def load(self) -> dict[str, Any]:
@@ -54,11 +52,22 @@ class LocalState:
         draft.replace(self._file)
 
 
+def _make_private(folder: Path) -> None:
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.stat().st_mode & 0o077:
+        with suppress(OSError):  # It may be another user's, or a mount that has no modes.
+            folder.chmod(0o700)
+
+
 @contextmanager
 def locked(jobs: Sequence[Job]) -> Iterator[None]:
     """Refuse a second run of any of these jobs. The lock ends with the process, however it dies."""
+    held: set[Path] = set()
     with ExitStack() as stack:
         for job in (job for job in jobs if job.remembers):
+            if (folder := LocalState(job).folder.resolve()) in held:
+                raise JobError(f"two jobs are named {job.name!r}; give each its own name")
+            held.add(folder)
             try:
                 file = stack.enter_context(LocalState(job).create("lock").open("a+"))
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

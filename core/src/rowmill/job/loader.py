@@ -8,6 +8,7 @@ from typing import Any, Final
 from rowmill.errors import JobError, did_you_mean
 from rowmill.job.builder import Builder, Problems
 from rowmill.job.model import Job, JobOutput, JobSource, JobStep, OnError
+from rowmill.job.names import require_chosen_name
 from rowmill.job.variables import environment
 from rowmill.job.yaml_file import Where, read_yaml
 from rowmill.registry import Kind, Registry
@@ -107,6 +108,8 @@ def build_job(
         with problems.at(key, prefix=f"{key!r}: "):
             if key in given:
                 settings[key] = builder.convert(given[key], kind)
+                if key == "name":
+                    require_chosen_name(settings[key], directory)
     builder.keeps_unset = keeps_unset  # not before, as the name and folder say where its state is
 
     def parts(key: str, kind: Kind) -> tuple[Any, ...]:

@@ -12,6 +12,7 @@ from rowmill.components.source import Source
 from rowmill.components.transform import Transform
 from rowmill.data.schema import Schema
 from rowmill.data.selector import fold_name
+from rowmill.job.names import require_name
 from rowmill.job.secrets import Secrets
 from rowmill.registry import Registry, installed_once
 
@@ -84,7 +85,7 @@ class JobOutput(Part):
 
 @attrs.frozen(kw_only=True, eq=False)
 class Job:
-    name: str
+    name: str = attrs.field(validator=lambda _job, _field, name: require_name(name))
     source: JobSource
     steps: tuple[JobStep, ...] = ()
     outputs: tuple[JobOutput, ...] = ()
