@@ -10,6 +10,7 @@ import click
 
 from rowmill.cli import check, completion, pipe, plugins, preview, run, schema
 from rowmill.cli.shared import plugin_files, registry_of
+from rowmill.cli.streams import standard_streams
 from rowmill.errors import OutputClosedError, RowmillError
 from rowmill.registry import clash
 
@@ -49,9 +50,12 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (OutputClosedError, BrokenPipeError):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python complains as it exits
+        except OutputClosedError:
             ctx.exit(0)
+        except OSError as error:
+            about = f"{error.filename}: " if error.filename else ""
+            click.echo(f"Error: {about}{error.strerror or type(error).__name__}", err=True)
+            ctx.exit(1)
         except RowmillError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(error.exit_code)
@@ -86,11 +90,12 @@ def command_line() -> click.Group:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
-    try:
-        command_line().main(sys.argv[1:], prog_name="rowmill")
-    except SystemExit as end:
-        others = [thread.name for thread in threading.enumerate()][1:]
-        has_given_up = any(name.startswith("rowmill-follow") for name in others)
-        if isinstance(end.code, int) and (has_given_up or (end.code == INTERRUPTED and others)):
-            os._exit(end.code)  # Python would wait for a write that is stuck
-        raise
+    with standard_streams():
+        try:
+            command_line().main(sys.argv[1:], prog_name="rowmill")
+        except SystemExit as end:
+            others = [thread.name for thread in threading.enumerate()][1:]
+            has_given_up = any(name.startswith("rowmill-follow") for name in others)
+            if isinstance(end.code, int) and (has_given_up or (end.code == INTERRUPTED and others)):
+                os._exit(end.code)  # Python would wait for a write that is stuck
+            raise

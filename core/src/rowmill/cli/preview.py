@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -41,7 +42,8 @@ def preview(ctx: click.Context, path: Path, limit: int, show_sensitive: bool) ->
         rows = [row for batch in group for row in batch.documents()]
         click.echo(f"{table}: {len(rows)} {'row' if len(rows) == 1 else 'rows'}", err=True)
         if not (rows and sys.stdout.isatty() and _print_table(rows)):
-            click.echo(encode_json_lines(rows), nl=False)
+            with suppress(BrokenPipeError):  # The reader has seen enough.
+                click.echo(encode_json_lines(rows), nl=False)
 
 
 def _print_table(rows: list[Row]) -> bool:

@@ -100,6 +100,7 @@ def run_jobs(
                     on_event=show,
                     workers=workers,
                     runner=runner,
+                    exits_after=True,
                 )
     except RowmillError as error:
         if as_json and not isinstance(error, OutputClosedError):

@@ -75,10 +75,10 @@ class Diagnostics:
                 raise self.failure(JobError, *(f"{place}: {p}" for p in error.problems)) from None
             is_explained = isinstance(error, RowmillError) and not isinstance(error, BadRowError)
             if isinstance(error, OSError) and error.errno and not user_code:
-                text = system_error_text(error)
+                text = _system_error(error)
             elif not is_explained and (number := system_errno(error)):
                 # The system's own words for the number quote no value, unlike the error's text.
-                cause = system_error_text(OSError(number, os.strerror(number)))
+                cause = _system_error(OSError(number, os.strerror(number)))
                 text = f"{type(error).__name__}: {cause}{_stack(error)}"
             else:
                 text = self.describe(error, on_rows=on_rows)
@@ -96,7 +96,7 @@ def without_causes() -> Iterator[None]:
         raise
 
 
-def system_error_text(error: OSError) -> str:
+def _system_error(error: OSError) -> str:
     parts = (f"{error.filename}: " if error.filename else "", str(error.strerror))
     return "".join(parts) + (f"; {_REMEDIES[error.errno]}" if error.errno in _REMEDIES else "")
 

@@ -1,9 +1,8 @@
 """A run that stays: each job is followed on its own, until it is stopped or one fails."""
 
-import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -16,7 +15,8 @@ from rowmill.engine.follow_thread import FollowThread, Settings
 from rowmill.engine.plan import planned, refuse_overwrites
 from rowmill.engine.report import Activity, JobReport, Report
 from rowmill.engine.rounds import Rounds
-from rowmill.engine.run import failure_text
+from rowmill.engine.run import closed_pipe_fails_other_outputs, failure_text
+from rowmill.engine.signals import on_first_signal
 from rowmill.engine.state import LocalState, locked
 from rowmill.errors import JobError, RowmillError, RunError
 from rowmill.job.builder import Problems
@@ -68,7 +68,7 @@ class Follower:
 
     def run(self, stop: threading.Event | None = None) -> Report:
         """Follow until `stop` is set or, in the main thread, until Ctrl-C or SIGTERM."""
-        with without_causes(), fewer_full_collections(), _on_signal(self._stop):
+        with without_causes(), fewer_full_collections(), on_first_signal(lambda _: self._stop()):
             try:
                 with self._changing:
                     self._add(self._first_jobs, is_deployed=False)
@@ -79,7 +79,8 @@ class Follower:
                     threads = self._all()
                     self._remove(threads)
             if errors := [thread.error for thread in threads if thread.error]:
-                raise errors[0]
+                with closed_pipe_fails_other_outputs([thread.job for thread in threads], []):
+                    raise errors[0]
         return Report([thread.report for thread in threads], time.monotonic() - self._started)
 
     def _stop(self) -> None:
@@ -199,26 +200,3 @@ def _join(threads: Sequence[FollowThread], seconds: float) -> None:
 
 def _identity(job: Job) -> Path:
     return LocalState(job).folder.resolve()
-
-
-@contextmanager
-def _on_signal(stop: Callable[[], None]) -> Iterator[None]:
-    """The first signal asks for a stop. A second one does what it usually does."""
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-    usual = {n: handler for n in numbers if (handler := signal.getsignal(n)) is not None}
-
-    def restore() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
-
-    def on_signal(*_: object) -> None:
-        stop()
-        restore()
-
-    for number in usual:
-        signal.signal(number, on_signal)
-    try:
-        yield
-    finally:
-        restore()

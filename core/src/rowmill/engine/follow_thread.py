@@ -135,7 +135,7 @@ class FollowThread(threading.Thread):
     def _go_on(self, rounds: Rounds) -> Next:
         earlier, following = self.report, Next.ROUND
         while following is Next.ROUND and not (self._stopping or self._offers):
-            with closed_pipe_fails_other_outputs([self.job]), ExitStack() as stack:
+            with closed_pipe_fails_other_outputs([self.job], [rounds.plan]), ExitStack() as stack:
                 self.is_in_round = True
                 rounds.move(stack)
                 self._commit(rounds)

@@ -1,7 +1,6 @@
 """A whole run: plan every job, move every job, commit, and go on while a source has more."""
 
 import signal
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,6 +16,7 @@ from rowmill.engine.events import Listener, Retrying, RunEnded, emitter, ignore
 from rowmill.engine.plan import Plan, planned
 from rowmill.engine.report import JobReport, Report
 from rowmill.engine.rounds import Rounds
+from rowmill.engine.signals import on_first_signal
 from rowmill.engine.state import locked
 from rowmill.errors import JobError, OutputClosedError, RowmillError, RunError, TransientError
 from rowmill.job.model import Job
@@ -32,15 +32,24 @@ def run(
     on_event: Listener = ignore,
     workers: int | None = None,
     runner: Runner | None = None,
+    exits_after: bool = False,
 ) -> Report:
-    """Run jobs as one pipeline: no staged output is published until all have been written."""
+    """Run jobs as one pipeline: no staged output is published until all have been written.
+
+    A signal that comes during a commit takes effect after it. If the program `exits_after` the
+    run, one during the last commit has nothing left to stop, and the run's result stands.
+    """
     if workers is not None and runner:
         raise JobError("a runner brings its own workers; give only one of the two")
     if workers is not None and not 1 <= workers <= MOST_WORKERS:
         raise JobError(f"the number of workers must be from 1 to {MOST_WORKERS}")
-    with without_causes(), fewer_full_collections(), locked(jobs):
-        start = partial(Rounds, workers=workers, runner=runner)
-        return _Run(jobs, start, show_sensitive, on_event).complete()
+    whole = _Run(jobs, partial(Rounds, workers=workers, runner=runner), show_sensitive, on_event)
+    try:
+        with without_causes(), fewer_full_collections(), locked(jobs):
+            return whole.complete()
+    finally:
+        if not exits_after:
+            whole.raise_held_signal()
 
 
 class _Run:
@@ -60,6 +69,7 @@ class _Run:
         """What each job has committed."""
         self._open: list[Rounds] = []
         self._failures = 0
+        self._held_signals: list[int] = []
         self._started = time.monotonic()
 
     def complete(self) -> Report:
@@ -75,6 +85,10 @@ class _Run:
         self._end(None)
         return Report(list(self._reports.values()), time.monotonic() - self._started)
 
+    def raise_held_signal(self) -> None:
+        if self._held_signals:
+            signal.raise_signal(self._held_signals.pop())
+
     def _plan_and_move(self) -> None:
         earlier, self._open = dict(self._reports), []
         with planned(
@@ -82,29 +96,35 @@ class _Run:
         ) as plans:
             self._open = list(map(self._start, plans))
             while self._open:
-                self._round()
-                self._failures = 0
-                for rounds in list(self._open):
-                    job = rounds.plan.job
-                    self._reports[job] = earlier[job] + rounds.plan.report()
-                    following = rounds.finish()
-                    if following is not Next.ROUND:
-                        self._open.remove(rounds)
-                    if following is Next.END:
-                        self._pending.remove(job)
+                with closed_pipe_fails_other_outputs(self._jobs, plans):
+                    self._round(earlier)
+                if self._pending:
+                    self.raise_held_signal()
 
-    def _round(self) -> None:
-        with closed_pipe_fails_other_outputs(self._jobs), ExitStack() as stack:
-            for rounds in self._open:
-                rounds.move(stack)
-            with _uninterrupted():
+    def _round(self, earlier: dict[Job, JobReport]) -> None:
+        with ExitStack() as uninterrupted:
+            with ExitStack() as stack:
+                for rounds in self._open:
+                    rounds.move(stack)
+                # The outputs must agree with each other, and the source must hear of the commit.
+                uninterrupted.enter_context(on_first_signal(self._held_signals.append))
                 for rounds in self._open:
                     rounds.commit()
+            self._failures = 0
+            for rounds in list(self._open):
+                job = rounds.plan.job
+                self._reports[job] = earlier[job] + rounds.plan.report()
+                following = rounds.finish()
+                if following is not Next.ROUND:
+                    self._open.remove(rounds)
+                if following is Next.END:
+                    self._pending.remove(job)
 
     def _wait_or_raise(self, error: TransientError) -> None:
         allowed = min(job.retries for job in self._pending)
         if self._failures >= allowed or not all(rounds.can_repeat for rounds in self._open):
             raise error
+        self.raise_held_signal()
         seconds = back_off(self._failures)
         self._failures += 1
         job = self._pending[0]
@@ -133,31 +153,13 @@ def failure_text(error: BaseException | None, show_sensitive: bool) -> str | Non
 
 
 @contextmanager
-def closed_pipe_fails_other_outputs(jobs: Sequence[Job]) -> Iterator[None]:
+def closed_pipe_fails_other_outputs(jobs: Sequence[Job], plans: Sequence[Plan]) -> Iterator[None]:
     try:
         yield
     except OutputClosedError:
-        if sum(len(job.outputs) for job in jobs) == 1:
+        steps_write = any(stage.step.locations_written for plan in plans for stage in plan.stages)
+        if sum(len(job.outputs) for job in jobs) == 1 and not steps_write:
             raise
         raise RunError(
             "standard output was closed, so the other outputs are unfinished; read it to the end"
         ) from None
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Let a commit finish despite one Ctrl-C, so that the outputs agree with each other."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    numbers = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) is not None]
-    usual = {number: signal.getsignal(number) for number in numbers}
-    for number in numbers:
-        signal.signal(
-            number, lambda caught, _: signal.signal(caught, usual[signal.Signals(caught)])
-        )
-    try:
-        yield
-    finally:
-        for number, handler in usual.items():
-            signal.signal(number, handler)

@@ -1,6 +1,7 @@
 """`rowmill unmask`."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,12 +42,14 @@ def unmask(tokens: tuple[str, ...], key_env: str, directory: Path) -> None:
     if not tokens and sys.stdin.isatty():
         raise click.UsageError("Give tokens as arguments or on standard input.")
     lines = (token.encode(errors="replace") for token in tokens) if tokens else sys.stdin.buffer
-    for number, line in enumerate(lines, 1):
-        try:
-            sys.stdout.buffer.write(_restored_line(line, key) + b"\n")
-        except rowmill.RunError as error:
-            raise rowmill.RunError(f"{'token' if tokens else 'line'} {number}: {error}") from None
-    sys.stdout.buffer.flush()
+    noun = "token" if tokens else "line"
+    with suppress(BrokenPipeError):  # The reader has seen enough.
+        for number, line in enumerate(lines, 1):
+            try:
+                sys.stdout.buffer.write(_restored_line(line, key) + b"\n")
+            except rowmill.RunError as error:
+                raise rowmill.RunError(f"{noun} {number}: {error}") from None
+        sys.stdout.buffer.flush()
 
 
 def _restored_line(line: bytes, key: str) -> bytes:
