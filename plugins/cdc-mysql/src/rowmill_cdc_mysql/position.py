@@ -34,6 +34,8 @@ class Position(msgspec.Struct, frozen=True, kw_only=True):
     file_created: int
     """Tells the file from a later one of the same name, as after RESET MASTER."""
     layouts: dict[str, Layout] = {}
+    kept: dict[str, list[str]] = {}
+    """For each ALTERED table, the columns whose values are known to be as they were."""
     prepared: tuple[str, ...] = ()
     """Digests of the names of XA transactions that are prepared, and touch no followed table."""
 

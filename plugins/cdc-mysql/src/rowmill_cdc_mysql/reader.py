@@ -10,11 +10,12 @@ import msgspec
 from msgspec.structs import replace
 
 from rowmill import Batch, Context, Demand, Next, Reader, RunError, TransientError
-from rowmill_cdc.layouts import Layout, reload_note, stale_tables
+from rowmill_cdc.layouts import Layout
+from rowmill_cdc.reloads import Reload
 from rowmill_cdc.requirements import RESET, require
 from rowmill_cdc.timing import RoundClock
 from rowmill_cdc_mysql.charsets import Charsets
-from rowmill_cdc_mysql.position import REPLACED, Place, Position
+from rowmill_cdc_mysql.position import ALTERED, REPLACED, Place, Position
 from rowmill_cdc_mysql.replay import Followed, Replay, next_transaction_time
 from rowmill_cdc_mysql.requirements import durability_risk, server_problems, table_problems
 from rowmill_cdc_mysql.server import Server, Snapshot
@@ -26,12 +27,13 @@ from rowmill_sql.selection import Request, Selection, is_wildcard
 @attrs.define(eq=False)
 class _Pass:
     since: Position | None
-    stale: list[str]
+    demand: Demand
+    reloads: dict[str, Reload] = attrs.field(factory=dict)
     end: Position | None = None
 
 
 class BinlogReader(Reader):
-    yields_changes = resumes = repeatable = True
+    yields_changes = resumes = rereads = repeatable = True
 
     def __init__(
         self, server: Server, url: str, request: Request, context: Context, ignore_cascades: bool
@@ -61,10 +63,20 @@ class BinlogReader(Reader):
         since = None if demand.since is None else Position.decode(demand.since)
         if since and since != self._resumes_from:
             self._stream_from(since).close()  # so that `check` reports a purged log
-        job = _Pass(since, stale_tables(since.layouts if since else {}, self._layouts))
+        job = _Pass(since, demand)
+        for name, layout in self._layouts.items():
+            if not since or since.layouts.get(name) != layout or name in demand.reread:
+                job.reloads[name] = self._reload(job, name)
         self._passes.append(job)
         # Without a log to replay first, each table is a partition, as in a plain read.
         return [(job, None)] if since else [(job, name) for name in self._selections]
+
+    def _reload(self, job: _Pass, name: str) -> Reload:
+        schema = self._selections[name].schema
+        if job.since is None or (old := job.since.layouts.get(name)) is None:
+            return Reload.first(schema, job.demand)
+        kept = {"": schema.names, ALTERED: job.since.kept.get(name, ())}.get(old.revision)
+        return Reload.again(schema, job.demand, old, kept)
 
     def _check(self) -> None:
         selections, ignored = list(self._selections.values()), self._ignore_cascades
@@ -127,51 +139,53 @@ class BinlogReader(Reader):
     def _catch_up(self, job: _Pass) -> Iterator[Batch]:
         since = job.since
         assert since is not None
-        snapshot = self._take_snapshot() if any(each.stale for each in self._passes) else None
+        snapshot = self._take_snapshot() if any(each.reloads for each in self._passes) else None
         if snapshot:
             self._end = snapshot.place
         elif self._end is None and (self._demand.shares_end or not self._demand.follow):
             self._end = self._server.log_end()
         replay = self._replay_from(since)
-        replay.only_removals = self._layouts.keys() - since.layouts.keys()
+        replay.reloads = job.reloads
         has_changes = False
         self._clock.start()
         for batch in replay.read(self._end, self._clock, is_firm=snapshot is not None):
             has_changes = True
             yield batch
-        # A table that has left the job may come back, with no trace of what happened meanwhile.
-        revisions = dict.fromkeys(since.layouts.keys() - self._layouts.keys(), REPLACED)
-        revisions |= replay.revised
-        layouts = since.layouts | {
-            name: replace(layout, revision=max(layout.revision, revisions[name]))
-            for name, layout in since.layouts.items()
-            if name in revisions
-        }
+        revised, replay.revised = replay.revised, {}
         if snapshot:
-            for name in self._selections:
-                if name in job.stale or name in replay.revised:
-                    was_emptied = REPLACED in (revisions.get(name), _revision(since, name))
-                    yield from self._read_again(
-                        snapshot, name, since.layouts.get(name), was_emptied
-                    )
-            layouts |= self._layouts
-        else:
-            self._must_reopen |= bool(replay.revised) or replay.sees_new_table
-        replay.revised, replay.sees_new_table = {}, False
-        end = replace(self._position_of(replay.stream, layouts), prepared=tuple(replay.prepared))
+            yield from self._read_again(snapshot, job, revised)
+        self._must_reopen |= replay.outdates_plan or bool(revised and not snapshot)
+        replay.outdates_plan = False
+        # A table that has left the job may come back, with no trace of what happened meanwhile.
+        revised |= dict.fromkeys(since.layouts.keys() - self._layouts.keys())
+        layouts = since.layouts | {
+            name: replace(layout, revision=REPLACED if revised[name] is None else ALTERED)
+            for name, layout in since.layouts.items()
+            if name in revised
+        }
+        end = replace(
+            self._position_of(replay.stream, layouts | (self._layouts if snapshot else {})),
+            kept={} if snapshot else {name: sorted(kept) for name, kept in revised.items() if kept},
+            prepared=tuple(replay.prepared),
+        )
         is_due = self._clock.should_save(has_changes=has_changes)
         job.end = end if is_due or self._end or self._must_reopen else since
         self._resumes_from = job.end
 
     def _read_again(
-        self, snapshot: Snapshot, name: str, old: Layout | None, is_replaced: bool
+        self, snapshot: Snapshot, job: _Pass, revised: Mapping[str, frozenset[str] | None]
     ) -> Iterator[Batch]:
-        selection = self._selections[name]
-        if old:
-            self._context.note(reload_note(name, old, self._layouts[name]))
-        if is_replaced or not selection.key:  # its earlier rows cannot be told from the new
-            yield Batch.truncation(selection.schema)
-        yield from snapshot.read(selection)
+        for name, selection in self._selections.items():
+            if name not in job.reloads and name not in revised:
+                continue
+            reload = job.reloads.get(name) or self._reload(job, name)
+            if (kept := revised.get(name, reload.unchanged)) is None:
+                reload.lose_rows()
+            reload.unchanged &= kept or set()
+            if reload.note:
+                self._context.note(reload.note)
+            yield from reload.truncation()
+            yield from snapshot.read(selection)
 
     def _replay_from(self, since: Position) -> Replay:
         if self._replay and since == self._resumes_from:
@@ -210,7 +224,7 @@ class BinlogReader(Reader):
         return Next.ROUND if self._demand.follow else Next.END
 
     def estimate_rows(self) -> int | None:
-        stale = {name for each in self._passes for name in each.stale}
+        stale = {name for each in self._passes for name in each.reloads}
         return sum(self._selections[name].rows or 0 for name in stale) or None
 
     def describe(self, position: Any) -> Mapping[str, str]:
@@ -240,7 +254,3 @@ class BinlogReader(Reader):
 
 def _layouts(selections: Mapping[str, Selection]) -> dict[str, Layout]:
     return {name: Layout.of(selection.schema) for name, selection in selections.items()}
-
-
-def _revision(position: Position, table: str) -> str:
-    return layout.revision if (layout := position.layouts.get(table)) else ""

@@ -10,11 +10,12 @@ import attrs
 
 from rowmill import BATCH_BYTES, BATCH_ROWS, Batch, Mark, Op, RunError
 from rowmill_cdc.gathering import BEFORE, DELETE, INSERT, UPDATE, Gatherer
+from rowmill_cdc.reloads import Reload, Share
 from rowmill_cdc.requirements import RESET
 from rowmill_cdc.timing import RoundClock
 from rowmill_cdc_mysql import table_map
 from rowmill_cdc_mysql.charsets import Charsets
-from rowmill_cdc_mysql.position import ALTERED, REPLACED, Place
+from rowmill_cdc_mysql.position import Place
 from rowmill_cdc_mysql.rows import Entry, PartialImageError, Unpacker, batch_of
 from rowmill_cdc_mysql.statements import Effect, Statement, Tables
 from rowmill_cdc_mysql.stream import Stream
@@ -63,11 +64,12 @@ class Replay:
     def __init__(self, stream: Stream, followed: Followed, prepared: tuple[str, ...]) -> None:
         self.stream = stream
         self.prepared = dict.fromkeys(prepared)
-        self.revised: dict[str, str] = {}
-        """The tables that changed in a way that the log does not spell out."""
-        self.sees_new_table = False
-        self.only_removals: set[str] = set()
-        """The tables whose rows are about to be read for the first time."""
+        self.revised: dict[str, frozenset[str] | None] = {}
+        """The tables that changed in a way that the log does not spell out, each with the columns
+        that kept their values; None if rows may have gone."""
+        self.outdates_plan = False
+        self.reloads: Mapping[str, Reload] = {}
+        """The tables that a snapshot follows for."""
         self._followed = followed
         self._gatherer = Gatherer[Entry](
             followed.selections, lambda name, held: [batch_of(followed.selections[name], held)]
@@ -85,7 +87,7 @@ class Replay:
             wait = gatherer.patience() if stream.is_drained else None
             if self._is_between and stream.can_resume:
                 is_over = stream.place >= end if end else not clock.seconds_left
-                if is_over or (not is_firm and (self.revised or self.sees_new_table)):
+                if is_over or (not is_firm and (self.revised or self.outdates_plan)):
                     break
                 if wait is None and not end:
                     wait = clock.seconds_left
@@ -175,32 +177,32 @@ class Replay:
         except _MISREAD:
             raise RunError(f"the log has a row of {name} that cannot be read; {RESET}") from None
         entry: Entry = stamp, marks * (len(images) // len(marks)), images
-        if unpacker.absent or unpacker.retyped or name in self.only_removals:
+        if unpacker.unreadable or name in self.reloads or name in self.revised:
             entry = self._until_read_again(unpacker, entry)
         # An entry is a whole event, so small rows count as large enough to fill a batch in time.
         size = max(len(body), len(images) * BATCH_BYTES // BATCH_ROWS)
         return bool(entry[2]) and self._gatherer.add(name, entry, size)
 
     def _until_read_again(self, unpacker: Unpacker, entry: Entry) -> Entry:
-        """The table's rows will come from a snapshot, so only those that go are needed."""
+        """Keep what the outputs still need of a table whose rows will come from a snapshot."""
         schema, (stamp, marks, images) = unpacker.schema, entry
-        if unpacker.absent or unpacker.retyped:
-            self.revised.setdefault(schema.table, ALTERED)
-        is_whole = schema.table in self._followed.full_images
-        unknown = unpacker.retyped | {field.name for field in unpacker.absent}
-        if not schema.key or not unknown.isdisjoint(schema.key) or (is_whole and unpacker.retyped):
-            self.revised[schema.table] = REPLACED
+        share = Share.ALL
+        if reload := self.reloads.get(schema.table):
+            share = reload.share(unpacker.unreadable)
+        elif unpacker.unreadable:
+            self.revised[schema.table] = None
+        if share is Share.NONE or self.revised.get(schema.table, ()) is None:
             return stamp, (), ()
-        fits = not unpacker.retyped and all(field.nullable for field in unpacker.absent)
-        if fits and schema.table not in self.only_removals:
+        if share is Share.ALL:
             return entry
         key = unpacker.key_places
         gone = [
             image
             for at, (mark, image) in enumerate(zip(marks, images, strict=True))
             if mark is DELETE
-            or (mark is BEFORE and (is_whole or any(image[i] != images[at + 1][i] for i in key)))
+            or (mark is BEFORE and any(image[i] != images[at + 1][i] for i in key))
         ]
+        is_whole = schema.table in self._followed.full_images
         return stamp, [DELETE if is_whole else _KEY_ONLY] * len(gone), gone
 
     def _statement(self, kind: int, body: bytes) -> list[str]:
@@ -212,7 +214,7 @@ class Replay:
             return []
         truncated = []
         if text.startswith(b"ROLLBACK"):  # logged only beside a change that cannot be undone
-            self.revised |= dict.fromkeys(self._touched, REPLACED)
+            self.revised |= dict.fromkeys(self._touched)
         elif text.startswith(b"XA "):
             self._xa(text)
         elif text != b"COMMIT":
@@ -238,16 +240,22 @@ class Replay:
             statement = Statement(text.decode(), database)
         except UnicodeDecodeError:  # it is in the client's character set
             statement = Statement(text.decode("latin-1"), database)
-        self.sees_new_table |= statement.may_add_table(self._followed.watched)
+        self.outdates_plan |= statement.may_add_table(self._followed.watched)
         effects = statement.effects(self._followed.tables)
         for name, effect in effects.items():
             if effect is Effect.WRITTEN:
                 raise _written_under("binlog_format", f"the database of {name}")
             if effect is Effect.REPLACED:
-                self.revised[name] = REPLACED
+                self.revised[name] = None
             elif effect is Effect.ALTERED:
-                self.revised.setdefault(name, ALTERED)
+                self._revise(name, statement.columns_given_values())
+            self.outdates_plan |= effect is Effect.REDEFINED
         return [name for name, effect in effects.items() if effect is Effect.TRUNCATED]
+
+    def _revise(self, table: str, filled: set[str]) -> None:
+        kept = self.revised.get(table, self._followed.selections[table].schema.names)
+        if kept is not None:
+            self.revised[table] = frozenset(name for name in kept if name.upper() not in filled)
 
 
 def _written_under(setting: str, table: str) -> RunError:

@@ -37,18 +37,17 @@ class Unpacker:
         self._spare = len(schema.fields)
         places = {field.name.casefold(): at for at, field in enumerate(schema.fields)}
         self._cells: list[tuple[int, Read]] = []
-        self.retyped: set[str] = set()
-        """The columns whose logged values do not fit their type as it is now."""
+        self.unreadable: set[str] = set()
+        """The columns that were not logged, or not with values of the type that they have now."""
         for column in logged:
             at = places.pop((column.name or "").casefold(), self._spare)
             field = schema.fields[at] if at < self._spare else None
             kind, read = cell(column, field, charsets)
             if field and kind is not field.type:
-                self.retyped.add(field.name)
+                self.unreadable.add(field.name)
                 at, read = self._spare, cell(column, None, charsets).read
             self._cells.append((at, read))
-        self.absent = [schema.fields[at] for at in places.values()]
-        """The columns that were added later."""
+        self.unreadable.update(schema.names[at] for at in places.values())
         self.key_places = [schema.names.index(name) for name in schema.key]
         self._steps: dict[bytes, _Steps] = {}
 

@@ -28,6 +28,8 @@ Name = tuple[str, str]
 
 class Effect(Enum):
     TRUNCATED = auto()
+    REDEFINED = auto()
+    """Its rows are as they were, but it may have other indexes or constraints."""
     ALTERED = auto()
     """Its rows may have other columns or values."""
     REPLACED = auto()
@@ -87,6 +89,9 @@ class Statement:
             is_dropped = verb == "DROP" or "REPLACE" in self._words[:3]
             homes = {_unquoted(self._tokens[start])} if is_dropped else set()
             return dict.fromkeys(tables.within(homes), Effect.REPLACED)
+        if verb == "DROP" and self._object == "INDEX":
+            mentioned = (table for name, _ in self._names(start) for table in tables.called(name))
+            return dict.fromkeys(mentioned, Effect.REDEFINED)
         if not self._is_about_tables or verb not in ("CREATE", "DROP", "RENAME", "ALTER", "REPAIR"):
             return {}
         names = list(self._names(start))
@@ -98,8 +103,18 @@ class Statement:
         if verb != "ALTER" or "IGNORE" in self._words[:3] or _LOSES_ROWS.search(" ".join(rest)):
             mentioned = (table for name, _ in names for table in tables.called(name))
             return dict.fromkeys(mentioned, Effect.REPLACED)
-        is_harmless = all(map(_KEEPS_VALUES.match, _clauses(rest)))
-        return dict.fromkeys(() if is_harmless else first, Effect.ALTERED)
+        is_harmless = all(_KEEPS_VALUES.match(" ".join(words)) for words in _clauses(rest))
+        return dict.fromkeys(first, Effect.REDEFINED if is_harmless else Effect.ALTERED)
+
+    def columns_given_values(self) -> set[str]:
+        """For an ALTER: return all that may name a column which it fills anew, in capitals."""
+        _, end = next(self._names(self._past_modifiers(self._object_at + 1)))
+        names = set()
+        for words in _clauses(self._words[end:]):
+            is_conversion = words[:1] == ["MODIFY"] and "AS" not in words
+            if not (is_conversion or _KEEPS_VALUES.match(" ".join(words))):
+                names.update(map(_unquoted, words[:-2] if words[-2:-1] == ["AFTER"] else words))
+        return names
 
 
 class Tables:
@@ -122,13 +137,13 @@ def _unquoted(token: str) -> str:
     return token[1:-1].replace(token[0] * 2, token[0]) if token[0] in '`"' else token
 
 
-def _clauses(words: list[str]) -> Iterator[str]:
+def _clauses(words: list[str]) -> Iterator[list[str]]:
     clause: list[str] = []
     depth = 0
     for word in [*words, ","]:
         depth += (word == "(") - (word == ")")
         if word == "," and depth <= 0:
-            yield " ".join(clause)
+            yield clause
             clause = []
         else:
             clause.append(word)

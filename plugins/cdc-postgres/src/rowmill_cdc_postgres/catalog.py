@@ -20,18 +20,31 @@ WITH RECURSIVE tree (root, part) AS (
 SELECT root, c.oid, format('%%I.%%I', nspname, relname), relkind, relpersistence = 'p',
     CASE WHEN relreplident = 'f' THEN 'full'
         WHEN relreplident = 'd' AND indisprimary OR indisreplident THEN 'key' ELSE 'other' END,
-    NOT coalesce(indimmediate, true), reltoastrelid <> 0, relfilenode
+    NOT coalesce(indimmediate, true), reltoastrelid <> 0,
+    ARRAY(SELECT indexrelid FROM pg_catalog.pg_index WHERE indrelid = c.oid AND indisunique
+        UNION SELECT oid FROM pg_catalog.pg_constraint WHERE conrelid = c.oid ORDER BY 1),
+    relfilenode
 FROM tree JOIN pg_catalog.pg_class c ON c.oid = part
 JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
 LEFT JOIN pg_catalog.pg_index ON indrelid = c.oid AND indisprimary
 WHERE relkind <> 'p' ORDER BY 1, 2"""
-# A value of up to 24 bytes always stays in its row, as any numeric(30) does.
+# A value of up to 24 bytes always stays in its row, as any numeric(30) does. Users' types have
+# oids from 16384 up.
 _COLUMNS: Final = """
-SELECT attrelid, attnum, attname, atttypid, atttypmod, a.xmin::text,
+SELECT attrelid, attnum, attname, atttypid, atttypmod, attnotnull,
     attlen = -1 AND NOT (atttypid = 'numeric'::regtype AND atttypmod >> 16 BETWEEN 1 AND 30),
-    attgenerated, (SELECT array_agg(e.oid || ' ' || e.xmin ORDER BY e.oid)
-        FROM pg_catalog.pg_enum e WHERE enumtypid IN (t.oid, t.typelem, t.typbasetype))
-FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_type t ON t.oid = atttypid
+    attgenerated, CASE WHEN atttypid >= 16384 THEN ARRAY(
+        WITH RECURSIVE used (type) AS (
+            SELECT a.atttypid UNION SELECT unnest(ARRAY[typelem, typbasetype] || ARRAY(
+                SELECT atttypid FROM pg_catalog.pg_attribute WHERE attrelid = typrelid))
+            FROM used JOIN pg_catalog.pg_type ON oid = type)
+        SELECT oid || ' ' || e.xmin FROM used JOIN pg_catalog.pg_enum e ON enumtypid = type
+        UNION ALL SELECT typrelid || ' ' || md5(string_agg(attname || atttypid, '' ORDER BY attnum))
+        FROM used JOIN pg_catalog.pg_type ON oid = type
+        JOIN pg_catalog.pg_attribute ON attrelid = typrelid AND attnum > 0 GROUP BY typrelid
+        ORDER BY 1) END,
+    a.xmin::text
+FROM pg_catalog.pg_attribute a
 WHERE attrelid = ANY(%s::oid[]) AND attnum > 0 AND NOT attisdropped ORDER BY 1, 2"""
 _CASTS: Final = """
 SELECT attname, format_type(atttypid, atttypmod)
@@ -53,6 +66,7 @@ class Part(NamedTuple):
     """What the log has of an old row: "full", "key" or "other"."""
     has_deferrable_key: bool
     has_large_values: bool
+    constraints: list[int]
     file: int
 
 
@@ -61,11 +75,16 @@ class Attribute(NamedTuple):
     name: str
     type: int
     modifier: int
-    version: str
+    is_required: bool
     may_be_large: bool
     generated: str
     labels: list[str] | None
-    """The oid and the version of each label of its enum."""
+    """An oid and a version for each enum label and each composite type within its type."""
+    version: str
+
+    @property
+    def label_versions(self) -> dict[str, str]:
+        return dict(label.split() for label in self.labels or ())
 
 
 class Facts(NamedTuple):
@@ -75,7 +94,7 @@ class Facts(NamedTuple):
     @property
     def outline(self) -> object:
         """What a plan depends on. The rest may change under it."""
-        return [part[:-1] for part in self.parts], [each[:4] for each in self.attributes]
+        return [part[:-1] for part in self.parts], [each[:-1] for each in self.attributes]
 
 
 class Generated(NamedTuple):
@@ -103,6 +122,11 @@ class Followed:
     @property
     def is_partitioned(self) -> bool:
         return [part.oid for part in self.facts.parts] != [self.oid]
+
+    @cached_property
+    def has_labels(self) -> bool:
+        """Whether it has a type that can be altered with no sign in the log."""
+        return any(each.labels for each in self.facts.attributes)
 
     @cached_property
     def logged(self) -> dict[str, Attribute]:

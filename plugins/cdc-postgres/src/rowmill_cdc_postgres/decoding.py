@@ -23,26 +23,26 @@ _PADDED_TEXT: Final = "{}::text"
 
 class Decoder:
     def __init__(self, server: Server, relation: Relation, treatment: Treatment) -> None:
-        table, whole, removes = treatment.table, treatment.whole, treatment.removes
-        self._server, self.table, self.removes = server, table, removes
-        self._completes_moves = treatment.completes_moves
-        self.name = table.schema.table
-        self._width, self._needs_old_rows = len(relation.columns), whole
-        self._has_old_rows = relation.has_old_rows and (whole or not removes)
-        self._places = {
-            column.name: place
-            for place, column in enumerate(relation.columns)
-            if column.name in table.logged or column.name in table.generated
-        }
+        self._server, self._treatment = server, treatment
+        self.table = table = treatment.table
+        self.name, self.only_removals = table.schema.table, treatment.only_removals
+        self._width = len(relation.columns)
+        self._has_old_rows = relation.has_old_rows and (treatment.whole or not self.only_removals)
+        wanted = {*table.logged, *table.generated} - treatment.unreadable
+        if self.only_removals and not self._has_old_rows:
+            wanted = set(table.schema.key)
+        self._places = {c.name: n for n, c in enumerate(relation.columns) if c.name in wanted}
 
     def batch(self, messages: Sequence[bytes], times: Sequence[int]) -> Batch:
         images = self._useful(pgoutput.read_tuples(messages, [*self._places.values()], self._width))
-        if self._completes_moves and not self.removes:
-            images = self._with_whole_moves(images)
+        if self._treatment.completes_updates:
+            images = self._completed(images, ~images["is_old"])
+        elif self._treatment.completes_moves:
+            is_moved = ~images["is_old"] & ~images["change"].is_first_distinct()
+            images = self._completed(images, is_moved)
         nulls = pl.repeat(None, len(images), dtype=pl.String, eager=True)
         texts = dict.fromkeys(self.table.logged, nulls)
-        kept = self._places if self._has_old_rows or not self.removes else self.table.schema.key
-        texts |= {name: images[f"text{self._places[name]}"] for name in kept}
+        texts |= {name: images[f"text{place}"] for name, place in self._places.items()}
         for name, (expression, inputs) in self.table.generated.items():
             if name not in texts:
                 texts[name] = self._generated(name, expression, inputs, texts, images)
@@ -55,28 +55,30 @@ class Decoder:
         )
 
     def _useful(self, images: pl.DataFrame) -> pl.DataFrame:
-        if self.removes:
-            firsts = images.filter(pl.col("change").is_first_distinct())
-            return firsts.with_columns(kind=pgoutput.DELETE, is_old=True)
-        if self._needs_old_rows or not self._has_old_rows:
+        if not self.only_removals and (self._treatment.whole or not self._has_old_rows):
             return images
         key = [pl.col(f"text{self._places[name]}") for name in self.table.schema.key]
         keeps_key = pl.all_horizontal(part.eq_missing(part.shift(-1)) for part in key)
-        return images.filter(~(pl.col("is_old") & (pl.col("kind") == pgoutput.UPDATE) & keeps_key))
+        images = images.filter(
+            ~(pl.col("is_old") & (pl.col("kind") == pgoutput.UPDATE) & keeps_key)
+        )
+        if self.only_removals:
+            return images.filter("is_old").with_columns(kind=pgoutput.DELETE)
+        return images
 
-    def _with_whole_moves(self, images: pl.DataFrame) -> pl.DataFrame:
-        """Read from the table what an update of a key left out.
+    def _completed(self, images: pl.DataFrame, is_wanted: pl.Series) -> pl.DataFrame:
+        """Read from the table what some updates left out.
 
-        An output could fetch it from the old key, but if the update is repeated after a crash,
-        another row may be there. A value that changed since will come again in the log.
+        An output may lack the old row, if that was rejected. And if an update of a key is repeated
+        after a crash, another row may have the old key. A value that changed since will come again
+        in the log.
         """
         table, quote = self.table, self._server.quote
-        is_moved = ~images["is_old"] & ~images["change"].is_first_distinct()
         same_key = " AND ".join(f"stored.{quote(k)} = typed.{quote(k)}" for k in table.schema.key)
         for name in table.large.intersection(table.schema.names, self._places):
             place = self._places[name]
             text, unchanged = images[f"text{place}"], images[f"unchanged{place}"]
-            if len(rows := (is_moved & unchanged).arg_true()):
+            if len(rows := (is_wanted & unchanged).arg_true()):
                 keys = {k: images[f"text{self._places[k]}"][rows] for k in table.schema.key}
                 sql = f"(SELECT stored.{quote(name)} FROM {table.sql_name} stored WHERE {same_key})"
                 found = self._evaluated(sql, keys, len(rows))
@@ -90,7 +92,7 @@ class Decoder:
         marks = list(map(choices.__getitem__, images.select(_MARK_NUMBER).to_series().to_list()))
         flags = {name: images[f"unchanged{place}"] for name, place in self._places.items()}
         omitted: dict[int, list[str]] = {}
-        for name in () if self.removes else self.table.schema.names:
+        for name in () if self.only_removals else self.table.schema.names:
             if name in flags and flags[name].any():
                 for row in flags[name].arg_true().to_list():
                     omitted.setdefault(row, []).append(name)
@@ -119,8 +121,8 @@ class Decoder:
         elif column.expression != "{}" and texts.null_count() < len(texts):
             sql = column.expression.replace("{}", self._server.quote(field.name))
             texts = self._evaluated(sql, {field.name: texts}, len(texts))
-        if field.type in (Type.INTEGER, Type.FLOAT):  # a removed row may have had another type
-            texts = texts.cast(column_dtype(field.type), strict=not self.removes)
+        if field.type in (Type.INTEGER, Type.FLOAT):
+            texts = texts.cast(column_dtype(field.type))
         return column.carried(texts)
 
     def _evaluated(self, sql: str, inputs: Mapping[str, pl.Series], rows: int) -> pl.Series:

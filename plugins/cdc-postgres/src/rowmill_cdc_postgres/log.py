@@ -1,15 +1,16 @@
 """Reading the slot's stream, from one transaction's end to another's."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter
 from typing import Final
 
-from rowmill import Batch, RowmillError
+from rowmill import Batch, RowmillError, TransientError
 from rowmill_cdc.gathering import Gatherer
 from rowmill_cdc.timing import GATHER_SECONDS, RoundClock
 from rowmill_cdc_postgres import pgoutput
+from rowmill_cdc_postgres.catalog import Followed
 from rowmill_cdc_postgres.decoding import Decoder
 from rowmill_cdc_postgres.passes import Pass
 from rowmill_cdc_postgres.pgoutput import BEGIN, COMMIT, DELETE, INSERT, KIND_AT, UPDATE, Relation
@@ -23,13 +24,22 @@ _BACKLOG_MICROSECONDS: Final = 250_000
 
 
 class Log:
-    def __init__(self, server: Server, slot: Slot, lsn: int, tables: list[str]) -> None:
-        self._server, self._slot = server, slot
+    def __init__(
+        self,
+        server: Server,
+        slot: Slot,
+        lsn: int,
+        tables: list[str],
+        is_altered: Callable[[Sequence[Followed]], bool],
+    ) -> None:
+        self._server, self._slot, self._is_altered = server, slot, is_altered
         self.lsn = lsn
         """Every commit before this has been yielded."""
         self.has_changes = self.wants_answer = False
-        self._confirmed = 0
-        self._gatherer = Gatherer(tables, _batches)
+        self.is_overtaken = False
+        """It stopped before a transaction that the plan is too old for."""
+        self._confirmed = self._last_held = 0
+        self._gatherer = Gatherer(tables, self._batches)
         self._relations: dict[bytes, Relation] = {}
         self._decoders: dict[bytes, Decoder | None] = {}
         self._alike: dict[object, Decoder] = {}
@@ -51,14 +61,14 @@ class Log:
         self.has_changes = self.wants_answer = False
         gatherer, connection = self._gatherer, self._connection
         last = float("inf") if end is None else end
-        while True:
+        while not self.is_overtaken:
             if self._in_transaction and self._next_commit >= last:
                 self.lsn = max(self.lsn, int(last))
                 break
             is_late = clock is not None and (self.wants_answer or not clock.seconds_left)
             if not self._in_transaction and (self.lsn >= last or is_late):
                 break
-            if (yield from self._arrived(current, last, is_late)):
+            if (yield from self._arrived(current, last, is_late, can_stop=clock is not None)):
                 continue
             if (patience := gatherer.patience()) is None:
                 patience = _ASK_AGAIN_SECONDS
@@ -77,7 +87,9 @@ class Log:
             patience = GATHER_SECONDS
         return patience > 0 and self._connection.receive(patience)
 
-    def _arrived(self, current: Pass, end: float, is_late: bool) -> Generator[Batch, None, bool]:
+    def _arrived(
+        self, current: Pass, end: float, is_late: bool, *, can_stop: bool
+    ) -> Generator[Batch, None, bool]:
         """Take in the messages at hand. Return true if it stopped where the round may end."""
         gatherer, decoders = self._gatherer, self._decoders
         for message in self._connection.messages():
@@ -94,9 +106,9 @@ class Log:
                     decoders[relation] = self._decoder(current, self._relations[relation])
                     self.has_changes = True
                 decoder = decoders[relation]
-                if decoder is None or (decoder.removes and kind == INSERT):
+                if decoder is None or (decoder.only_removals and kind == INSERT):
                     continue
-                self._last_change = message
+                self._last_change, self._last_held = message, self._next_commit
                 if gatherer.add(decoder.name, (decoder, message, self._time), len(message)):
                     yield from gatherer.drain()
             elif kind == BEGIN:
@@ -109,13 +121,32 @@ class Log:
                 if is_late or self.lsn >= end:
                     return True
             elif kind == pgoutput.RELATION:
-                self._relations[message[pgoutput.RELATION_ID]] = pgoutput.read_relation(message)
-                decoders.pop(message[pgoutput.RELATION_ID], None)
+                if self._describe(current, message, can_stop=can_stop):
+                    return True
             elif kind == pgoutput.TRUNCATE:
-                self.has_changes = True
+                self.has_changes, self._last_held = True, self._next_commit
+                decoders.clear()
                 yield from gatherer.drain()
                 yield from current.truncations(pgoutput.read_truncate(message))
         return False
+
+    def _describe(self, current: Pass, message: bytes, *, can_stop: bool) -> bool:
+        """A relation is described again after any DDL. Return true if the round must end here."""
+        relation = self._relations[message[pgoutput.RELATION_ID]] = pgoutput.read_relation(message)
+        self._decoders.pop(message[pgoutput.RELATION_ID], None)
+        if self._is_altered(current.possible_owners(relation.oid)):
+            if not can_stop or self._last_held == self._next_commit:
+                raise overtaken()
+            self.is_overtaken = self.has_changes = True
+        return self.is_overtaken
+
+    def _batches(self, _table: str, entries: list[_Entry]) -> Iterator[Batch]:
+        table = entries[0][0].table
+        if table.has_labels and self._is_altered([table]):
+            raise overtaken()
+        for decoder, run in groupby(entries, itemgetter(0)):
+            _, messages, times = zip(*run, strict=True)
+            yield decoder.batch(messages, times)
 
     def _decoder(self, current: Pass, relation: Relation) -> Decoder | None:
         if (treatment := current.treatment(relation)) is None:
@@ -138,7 +169,6 @@ class Log:
             self._slot.wait_for(lambda state: state.user is None, 1)
 
 
-def _batches(_table: str, entries: list[_Entry]) -> Iterator[Batch]:
-    for decoder, run in groupby(entries, itemgetter(0)):
-        _, messages, times = zip(*run, strict=True)
-        yield decoder.batch(messages, times)
+def overtaken() -> TransientError:
+    """Give up a round, so that no output commits rows under a plan that they may not fit."""
+    return TransientError("a table was altered while its changes were read; run again")

@@ -1,12 +1,17 @@
 """One pass of a round: what a change in the log means to the outputs at one position."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from rowmill import Batch, Demand
-from rowmill_cdc_postgres.catalog import Followed
-from rowmill_cdc_postgres.pgoutput import Relation
-from rowmill_cdc_postgres.position import Loaded, Position, reloads
+from rowmill_cdc.reloads import Reload, Share
+from rowmill_cdc_postgres.catalog import Attribute, Followed
+from rowmill_cdc_postgres.pgoutput import Relation, Sent
+from rowmill_cdc_postgres.position import Loaded, Position
+
+# By oid, from narrow to wide: smallint, integer and bigint; varchar and text.
+_WIDENINGS: Final = {(21, 23), (21, 20), (23, 20), (1043, 25)}
+_VARCHAR: Final = 1043
 
 
 class Treatment(NamedTuple):
@@ -15,10 +20,12 @@ class Treatment(NamedTuple):
     table: Followed
     whole: bool
     """Old rows must be whole."""
-    removes: bool
-    """An update or delete only removes its old row, since a snapshot will follow."""
+    only_removals: bool
+    unreadable: frozenset[str]
+    """The columns that were logged under another definition, or not at all."""
     completes_moves: bool
     """An update of a key must be whole."""
+    completes_updates: bool
 
 
 class Pass:
@@ -32,42 +39,101 @@ class Pass:
         self.since = since
         self.lsn = since.lsn if since else 0
         self.saved = since.tables if since else {}
-        self.reloads = reloads(self.saved, current)
-        self.outdated: dict[str, bool] = {}
-        """The tables that the next round must read again, and whether it must empty them first."""
-        self._tables, self._demand = tables, demand
+        self.reloads: dict[str, Reload] = {}
+        self.new_parts: dict[str, frozenset[int]] = {}
+        """For the reloads that read only some new partitions."""
+        self.outdated: set[str] = set()
+        """The tables whose changes are skipped, since the next round must read them again."""
+        self._tables, self._current, self._demand = tables, current, demand
         self._owners = {part.oid: t for t in tables.values() for part in t.facts.parts}
+        for name, now in current.items():
+            self._plan_reload(name, self.saved.get(name), now)
+
+    def _plan_reload(self, name: str, old: Loaded | None, now: Loaded) -> None:
+        schema, demand = self._tables[name].schema, self._demand
+        if old is None:
+            self.reloads[name] = Reload.first(schema, demand)
+        elif old.was_altered(now) or name in demand.reread:
+            self.reloads[name] = Reload.again(schema, demand, old.layout, self._kept(name))
+        elif added := now.files.keys() - old.files.keys():
+            self.reloads[name], self.new_parts[name] = (
+                Reload.first(schema, demand),
+                frozenset(added),
+            )
+
+    def _kept(self, name: str) -> set[str] | None:
+        old, now = self.saved[name], self._current[name]
+        return None if old.lost_rows(now) else old.kept(now) - self._relabelled(name)
+
+    def _relabelled(self, name: str) -> set[str]:
+        """The log does not tell values of a type's earlier definition from later ones."""
+        if (old := self.saved.get(name)) is None:
+            return set()
+        return {
+            each.name
+            for each in self._tables[name].facts.attributes
+            if old.is_relabelled(each.label_versions)
+        }
+
+    def possible_owners(self, part: int) -> list[Followed]:
+        """A relation that the plan does not know may be a new partition."""
+        if part in self._owners:
+            return [self._owners[part]]
+        return [table for table in self._tables.values() if table.is_partitioned]
 
     def treatment(self, relation: Relation) -> Treatment | None:
         """None means that its changes can be skipped, as a snapshot will make up for them."""
-        if (table := self._owners.get(relation.oid)) is None:
+        table, demand = self._owners.get(relation.oid), self._demand
+        if table is None or (name := table.schema.table) in self.outdated:
             return None
-        name, key = table.schema.table, table.schema.key
-        reload = self.reloads.get(name)
-        if reload and reload.clears:
-            return None
-        whole = name in self._demand.full_images or not key or table.generates_from_whole_rows
+        reload, key = self._reload_of(name, relation.oid), table.schema.key
+        whole = name in demand.full_images or not key or table.generates_from_whole_rows
         sent = {column.name: column for column in relation.columns}
-        is_loaded = name in self.saved and relation.oid in self.saved[name].files
+        unreadable = {n for n, each in table.logged.items() if not _fits(sent.get(n), each)}
+        unreadable |= self._relabelled(name) & table.logged.keys()
         has_key = all(k in table.generated or (k in sent and sent[k].is_identity) for k in key)
-        if not has_key or (whole and not relation.has_old_rows):
-            if is_loaded:
-                self.outdated[name] = True
+        is_usable = has_key and (relation.has_old_rows or not whole)
+        share = Share.ALL
+        if reload and is_usable:
+            share = reload.share(unreadable)
+            is_usable = share is not Share.REMOVALS or sent.keys() >= set(key)
+        if not is_usable or (unreadable and (not reload or name in self.new_parts)):
+            self._lose_rows(name)
             return None
-        fits = all(
-            each.name in sent and sent[each.name][1:3] == (each.type, each.modifier)
-            for each in table.logged.values()
+        if share is Share.NONE:
+            return None
+        return Treatment(
+            table,
+            whole,
+            only_removals=share is Share.REMOVALS,
+            unreadable=frozenset(unreadable),
+            completes_moves=demand.repeats,
+            completes_updates=name in demand.whole_updates,
         )
-        if not fits and not (reload and reload.parts is None):
-            self.outdated.setdefault(name, False)
-        return Treatment(table, whole, not (fits and is_loaded), self._demand.repeats)
+
+    def _reload_of(self, name: str, part: int) -> Reload | None:
+        return self.reloads.get(name) if part in self.new_parts.get(name, [part]) else None
+
+    def _lose_rows(self, name: str) -> None:
+        if name in self.reloads and name not in self.new_parts:
+            self.reloads[name].lose_rows()
+        else:
+            self.outdated.add(name)
 
     def truncations(self, oids: Collection[int]) -> Iterator[Batch]:
         for name, table in self._tables.items():
             emptied = [part.oid in oids for part in table.facts.parts]
-            if not any(emptied) or (name in self.reloads and self.reloads[name].clears):
-                continue
-            if all(emptied):
+            if any(emptied) and not all(emptied):  # the log does not say which rows went
+                self._lose_rows(name)
+            elif any(emptied) and name not in self.outdated:
                 yield Batch.truncation(table.schema)
-            else:  # the log does not say which rows those partitions held
-                self.outdated[name] = True
+
+
+def _fits(sent: Sent | None, now: Attribute) -> bool:
+    """Say whether a column, as it was logged, holds only values of its present type."""
+    if sent is None:
+        return False
+    if sent.type == now.type == _VARCHAR:
+        return now.modifier < 0 or 0 <= sent.modifier <= now.modifier
+    is_same = (sent.type, sent.modifier) == (now.type, now.modifier)
+    return is_same or (sent.type, now.type) in _WIDENINGS

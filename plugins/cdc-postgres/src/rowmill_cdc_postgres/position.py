@@ -1,17 +1,16 @@
-"""Where an output stands, and what it must read from a snapshot to be whole."""
+"""Where an output stands, and how each table stood when the output last had all of it."""
 
 from collections.abc import Mapping
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 import msgspec
 
 from rowmill import RunError
-from rowmill_cdc.layouts import Layout, reload_note, stale_tables
+from rowmill_cdc.layouts import Layout
 from rowmill_cdc.requirements import RESET
 from rowmill_cdc_postgres.catalog import Facts, Followed
 
 FORMAT_VERSION: Final = 1
-_INTEGERS: Final = {"smallint", "integer", "bigint"}
 
 
 class Loaded(msgspec.Struct, frozen=True):
@@ -24,6 +23,8 @@ class Loaded(msgspec.Struct, frozen=True):
     """By the oid of each part."""
     versions: list[str]
     labels: dict[str, str]
+    names: list[str] = []
+    """Those of the columns that `versions` and the layout's revision describe, if it is known."""
 
     @classmethod
     def of(cls, table: Followed, facts: Facts, membership: int) -> "Loaded":
@@ -33,32 +34,47 @@ class Loaded(msgspec.Struct, frozen=True):
             membership,
             {part.oid: part.file for part in facts.parts},
             [each.version for each in read],
-            dict(label.split() for each in read for label in each.labels or ()),
+            {oid: version for each in read for oid, version in each.label_versions.items()},
+            [each.name for each in read],
         )
 
-    def was_rewritten(self, now: "Loaded") -> bool:
+    def was_altered(self, now: "Loaded") -> bool:
+        """Say whether rows may have changed or gone with no entry in the log."""
+        is_rewritten = self._has_moved(now) and self.versions != now.versions
+        is_redefined = self.layout != now.layout or self.is_relabelled(now.labels)
+        has_swapped_names = self.names not in ([], now.names)
+        return is_rewritten or is_redefined or has_swapped_names or self.lost_rows(now)
+
+    def _has_moved(self, now: "Loaded") -> bool:
         """ALTER COLUMN ... USING changes a column's entry and the files; VACUUM only the files."""
-        has_moved = any(now.files.get(oid, file) != file for oid, file in self.files.items())
-        is_relabelled = any(now.labels.get(oid, v) != v for oid, v in self.labels.items())
-        return is_relabelled or (has_moved and self.versions != now.versions)
+        return any(now.files.get(oid, file) != file for oid, file in self.files.items())
+
+    def is_relabelled(self, labels: Mapping[str, str]) -> bool:
+        return any(self.labels.get(oid, version) != version for oid, version in labels.items())
 
     def lost_rows(self, now: "Loaded") -> bool:
-        """Say whether rows may have gone, or changed their key, with no entry in the log."""
-        before, after = dict(self.layout.columns), dict(now.layout.columns)
-        types = [{before[name], after[name]} for name in self.layout.key]
-        return (
-            self.membership != now.membership
-            or not self.files.keys() <= now.files.keys()
-            or any(len(pair) > 1 and not pair <= _INTEGERS for pair in types)
-        )
+        is_known = self.membership == now.membership and self.layout.revision
+        return not (is_known and self.files.keys() <= now.files.keys())
 
-    def outdated(self, *, lost_rows: bool) -> "Loaded":
+    def kept(self, now: "Loaded") -> set[str]:
+        """Name the columns that are the same ones as before, and were not rewritten."""
+        before, has_moved = self._columns(), self._has_moved(now)
+        return {
+            name
+            for name, (number, version) in now._columns().items()
+            if name in before
+            and before[name][0] == number
+            and (before[name][1] == version or not has_moved)
+        }
+
+    def _columns(self) -> dict[str, tuple[str, str]]:
+        names = self.names or [name for name, _ in self.layout.columns]
+        entries = zip(self.layout.revision.split(), self.versions, strict=True)
+        return dict(zip(names, entries, strict=False))
+
+    def outdated(self) -> "Loaded":
         """Have the next pass read the table again."""
-        return msgspec.structs.replace(
-            self,
-            layout=msgspec.structs.replace(self.layout, revision=""),
-            membership=-1 if lost_rows else self.membership,
-        )
+        return msgspec.structs.replace(self, membership=-1)
 
 
 class Position(msgspec.Struct, frozen=True, kw_only=True):
@@ -77,31 +93,6 @@ class Position(msgspec.Struct, frozen=True, kw_only=True):
         if position is None or position.version != FORMAT_VERSION:
             raise RunError(f"its position is damaged, or from another version of rowmill; {RESET}")
         return position
-
-
-class Reload(NamedTuple):
-    """What to read of one table from the snapshot."""
-
-    parts: frozenset[int] | None = None
-    """Only these new partitions."""
-    clears: bool = False
-    note: str = ""
-
-
-def reloads(saved: Mapping[str, Loaded], current: Mapping[str, Loaded]) -> dict[str, Reload]:
-    stale = stale_tables(*({t: each.layout for t, each in s.items()} for s in (saved, current)))
-    found = {}
-    for table, now in current.items():
-        if (old := saved.get(table)) is None:
-            found[table] = Reload()
-        elif old.lost_rows(now):
-            note = f"{table} was emptied and read again, since the log lacks some of its changes"
-            found[table] = Reload(clears=True, note=note)
-        elif table in stale or old.was_rewritten(now):
-            found[table] = Reload(note=reload_note(table, old.layout, now.layout))
-        elif added := now.files.keys() - old.files.keys():
-            found[table] = Reload(frozenset(added))
-    return found
 
 
 def lsn_text(lsn: int) -> str:

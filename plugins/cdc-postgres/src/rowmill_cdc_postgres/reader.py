@@ -1,17 +1,18 @@
 """The rounds of a job that follows PostgreSQL's log."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
 
-from rowmill import Batch, Context, Demand, JobError, Next, Reader, Schema
+from rowmill import Batch, Context, Demand, JobError, Next, Reader, RunError, Schema, TransientError
 from rowmill_cdc.requirements import RESET, require
 from rowmill_cdc.timing import RoundClock
 from rowmill_cdc_postgres import catalog, requirements
-from rowmill_cdc_postgres.log import Log
+from rowmill_cdc_postgres.catalog import Facts, Followed
+from rowmill_cdc_postgres.log import Log, overtaken
 from rowmill_cdc_postgres.passes import Pass
 from rowmill_cdc_postgres.position import Loaded, Position, lsn_text
 from rowmill_cdc_postgres.replication import Replication
@@ -29,7 +30,7 @@ class Piece(NamedTuple):
 
 
 class LogReader(Reader):
-    yields_changes = resumes = repeatable = True
+    yields_changes = resumes = rereads = repeatable = True
 
     def __init__(self, server: Server, request: Request, slot: str | None, context: Context):
         self._server, self._request, self._context = server, request, context
@@ -116,7 +117,9 @@ class LogReader(Reader):
         reload = current.reloads[partition.table]
         if reload.note:
             self._context.note(reload.note)
-        yield from self._snapshot.read(self._tables[partition.table], reload, self._demand.limit)
+        if (parts := current.new_parts.get(partition.table)) is None:
+            yield from reload.truncation()
+        yield from self._snapshot.read(self._tables[partition.table], parts, self._demand.limit)
 
     def _changes(self, current: Pass) -> Iterator[Batch]:
         demand, clock = self._demand, None
@@ -131,7 +134,12 @@ class LogReader(Reader):
             if self._log is None or clock is None:
                 self._open_log(current.lsn)
             assert self._log
-            yield from self._log.read(current, end, clock)
+            try:
+                yield from self._log.read(current, end, clock)
+            except RunError as error:  # decoding asks the server, whose tables are as they are now
+                if isinstance(error, TransientError) or not self._was_altered():
+                    raise
+                raise overtaken() from None
             is_due = self._log.has_changes or self._log.wants_answer or not demand.follow
             if clock and clock.should_save(has_changes=is_due):
                 current.lsn = self._log.lsn
@@ -141,12 +149,12 @@ class LogReader(Reader):
 
     def _open_log(self, lsn: int) -> None:
         self._close_log()
-        self._log = Log(self._server, self._slot, lsn, list(self._tables))
+        self._log = Log(self._server, self._slot, lsn, list(self._tables), self._is_ahead)
 
     def position(self) -> Any:
         current, tables = self._pass, self._loaded()
-        for name, lost_rows in current.outdated.items():
-            tables[name] = tables[name].outdated(lost_rows=lost_rows)
+        for name in current.outdated:
+            tables[name] = tables[name].outdated()
         position = Position(slot=self._slot.name, lsn=current.lsn, tables=current.saved | tables)
         return msgspec.to_builtins(position)
 
@@ -159,7 +167,7 @@ class LogReader(Reader):
         assert self._log
         assert self._goal
         self._log.confirm(lsn)
-        if self._was_altered():
+        if self._log.is_overtaken or self._was_altered():
             return Next.REOPEN
         has_more = self._demand.follow or lsn < self._goal or any(p.outdated for p in passes)
         return Next.ROUND if has_more else Next.END
@@ -175,13 +183,29 @@ class LogReader(Reader):
         oids = catalog.find_oids(server, [session.qualified(table) for table in found.values()])
         if oids != list(self._facts) or self._slot.memberships() != self._memberships:
             return True
-        before, planned = self._loaded(), self._facts
-        server.fetch("BEGIN ISOLATION LEVEL REPEATABLE READ")  # to see all of an ALTER or none
-        self._facts = catalog.read_facts(server, oids)
-        server.fetch("COMMIT")
-        if any(self._facts[oid].outline != planned[oid].outline for oid in oids):
+        if (facts := self._unaltered_facts(list(self._tables.values()))) is None:
             return True
-        return any(before[name].was_rewritten(now) for name, now in self._loaded().items())
+        self._facts = facts
+        return False
+
+    def _is_ahead(self, tables: Sequence[Followed]) -> bool:
+        """Say whether the log may be ahead of the plan. Up to a snapshot, it cannot be."""
+        return bool(tables) and not self._snapshot and self._unaltered_facts(tables) is None
+
+    def _unaltered_facts(self, tables: Sequence[Followed]) -> dict[int, Facts] | None:
+        """Ask the catalog again; None if the plan or the outputs' rows no longer fit it."""
+        self._server.fetch(
+            "BEGIN ISOLATION LEVEL REPEATABLE READ"
+        )  # to see all of an ALTER or none
+        facts = catalog.read_facts(self._server, [table.oid for table in tables])
+        self._server.fetch("COMMIT")
+        for table in tables:
+            before, now = self._facts[table.oid], facts[table.oid]
+            if before.outline != now.outline:
+                return None
+            if Loaded.of(table, before, 0).was_altered(Loaded.of(table, now, 0)):
+                return None
+        return facts
 
     def describe(self, position: Any) -> Mapping[str, str]:
         stored = Position.parse(position)

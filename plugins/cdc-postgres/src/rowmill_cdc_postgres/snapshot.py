@@ -1,11 +1,10 @@
 """Tables as they stood at one position of the log."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing
 
 from rowmill import Batch, TransientError
 from rowmill_cdc_postgres.catalog import Followed
-from rowmill_cdc_postgres.position import Reload
 from rowmill_cdc_postgres.replication import Replication
 from rowmill_cdc_postgres.server import Server
 from rowmill_sql.selection import Request
@@ -29,12 +28,13 @@ class Snapshot:
             stack.pop_all()
         self._server = server
 
-    def read(self, table: Followed, reload: Reload, first_rows: int | None) -> Iterator[Batch]:
-        if reload.clears:
-            yield Batch.truncation(table.schema)
-        if reload.parts is None:
+    def read(
+        self, table: Followed, parts: Collection[int] | None, first_rows: int | None
+    ) -> Iterator[Batch]:
+        """Read a table, or only some of its partitions."""
+        if parts is None:
             yield from self._session.read(table.selection, first_rows)
-        for oid in sorted(reload.parts or ()):
+        for oid in sorted(parts or ()):
             # The bounds spare the server a scan of the other partitions.
             [(bounds,)] = self._server.fetch("SELECT pg_get_partition_constraintdef(%s)", [oid])
             part = table.selection.within(f"tableoid = {oid} AND {bounds or 'true'}")

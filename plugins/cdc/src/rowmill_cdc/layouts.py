@@ -1,16 +1,22 @@
 """Noticing that a table's columns changed, which alters its rows with no entry in the log.
 
 A position holds the layout under which each table was last read whole. A table whose layout is
-missing or differs is *stale*. A pass replays the log up to a new snapshot, so that deleted rows
-go, and then reads the stale tables from that snapshot. The same mends a snapshot cut short.
+missing or differs is read again.
 """
 
-from collections.abc import Mapping
+import re
+from typing import Final
 
 import msgspec
 
-from rowmill import RunError, Schema
-from rowmill_cdc.requirements import RESET
+from rowmill import Schema
+
+# Within one of these families, a change of type keeps every value or fails.
+_FAMILIES: Final = re.compile(
+    r"(?P<integer>(tiny|small|medium|big)?int(eger)?(\(\d+\))?( unsigned)?)"
+    r"|(?P<text>(varchar|character varying)(\(\d+\))?|(tiny|medium|long)?text)",
+    re.IGNORECASE,
+)
 
 
 class Layout(msgspec.Struct, frozen=True):
@@ -26,27 +32,22 @@ class Layout(msgspec.Struct, frozen=True):
         columns = tuple((field.name, field.source_type or field.type) for field in schema.fields)
         return cls(columns, schema.key, revision)
 
+    def alike(self, now: "Layout") -> frozenset[str]:
+        """Name the columns that are still there, with a type that keeps their values."""
+        after = {name: _family(kind) for name, kind in now.columns}
+        return frozenset(name for name, kind in self.columns if after.get(name) == _family(kind))
 
-def stale_tables(saved: Mapping[str, Layout], current: Mapping[str, Layout]) -> list[str]:
-    """Name the tables to read whole, or raise RunError if their earlier rows cannot be found."""
-    for table, layout in current.items():
-        if table in saved and saved[table].key != layout.key:
-            raise RunError(
-                f"the primary key of {table} changed, so its earlier rows cannot be found; {RESET}"
-            )
-    return [table for table, layout in current.items() if saved.get(table) != layout]
+    def changes(self, now: "Layout") -> list[str]:
+        before, after = dict(self.columns), dict(now.columns)
+        retyped = {name: kind for name, kind in after.items() if before.get(name, kind) != kind}
+        return [
+            *(f"{name} was added" for name in after if name not in before),
+            *(f"{name} was dropped" for name in before if name not in after),
+            *(f"{name} is now {kind}" for name, kind in retyped.items()),
+            *["its primary key changed"] * (self.key != now.key),
+        ]
 
 
-def reload_note(table: str, old: Layout, new: Layout) -> str:
-    """Say why a table is read again."""
-    before, after = dict(old.columns), dict(new.columns)
-    changes = [
-        *(f"{name} was added" for name in after if name not in before),
-        *(f"{name} was dropped" for name in before if name not in after),
-        *(
-            f"{name} is now {kind}"
-            for name, kind in after.items()
-            if before.get(name, kind) != kind
-        ),
-    ]
-    return f"{table} was read again, since {', '.join(changes) or 'its definition changed'}"
+def _family(kind: str) -> str:
+    match = _FAMILIES.fullmatch(kind)
+    return (match and match.lastgroup) or kind

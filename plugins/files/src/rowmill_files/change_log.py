@@ -32,6 +32,8 @@ class LogWriter(Writer):
 
     def write(self, batch: Batch) -> None:
         schema, marks = log_schema(batch.schema), batch.marks
+        if batch.is_truncation:  # what it says of unchanged fields is no part of the log
+            marks = [Mark(Op.TRUNCATE)]
         # A column cannot leave a value out, as an entry does with an unchanged one.
         if batch.is_columnar and not any(mark.unchanged for mark in marks or ()):
             nulls = pl.repeat(None, len(batch), dtype=pl.String, eager=True)

@@ -1,0 +1,92 @@
+"""Reading a table whole: a pass replays the log up to a snapshot, and then reads from that.
+
+A table that the outputs have is replaced: a truncation comes before its rows. The log up to the
+snapshot still counts, for a change log's history and for keys that no truncation can find.
+"""
+
+from collections.abc import Collection, Iterator
+from enum import Enum, auto
+
+import attrs
+
+from rowmill import Batch, Demand, Schema
+from rowmill_cdc.layouts import Layout
+
+
+class Share(Enum):
+    """Which of a table's logged changes the outputs get."""
+
+    ALL = auto()
+    REMOVALS = auto()
+    """Deletes, and the old keys of rows that moved."""
+    NONE = auto()
+
+
+@attrs.define(eq=False)
+class Reload:
+    """One table that a pass reads whole."""
+
+    schema: Schema
+    needs_old_rows: bool
+    most: Share = Share.ALL
+    replaces: bool = True
+    unchanged: frozenset[str] = frozenset()
+    """The columns in which every row that the outputs have will come again as it is."""
+    added: frozenset[str] = frozenset()
+    """The columns that an earlier entry may lack, and still be a true record."""
+    note: str = ""
+
+    @classmethod
+    def first(cls, schema: Schema, demand: Demand) -> "Reload":
+        """An output that shows rows at once may have some from a snapshot that was cut short."""
+        most = Share.REMOVALS if demand.repeats else Share.NONE
+        return cls(schema, _needs_old_rows(schema, demand), most, replaces=False)
+
+    @classmethod
+    def again(
+        cls, schema: Schema, demand: Demand, old: Layout, kept: Collection[str] | None
+    ) -> "Reload":
+        """`kept` are the columns whose values nothing has rewritten; None if rows may be gone."""
+        now = Layout.of(schema)
+        reasons = ", ".join(old.changes(now))
+        reload = cls(schema, _needs_old_rows(schema, demand))
+        reload.unchanged = old.alike(now).intersection(kept or ())
+        before = dict(old.columns).keys()
+        if before <= schema.by_name.keys():  # otherwise a new name may be an old column's
+            reload.added = frozenset(f.name for f in schema.fields if f.nullable) - before
+        if kept is None or old.key != now.key or not old.alike(now) >= set(now.key):
+            reload.lose_rows()
+            reasons = reasons or "the log lacks some of its changes"
+        elif not reasons and schema.table in demand.reread:
+            reload.most = Share.REMOVALS  # so that the job gets past a change that stops it
+            reasons = "the job asked for it"
+        reload.note = f"{schema.table} was read again, since {reasons or 'its definition changed'}"
+        return reload
+
+    def lose_rows(self) -> None:
+        """Rows went or moved, and the log does not say which."""
+        self.replaces |= self.most is not Share.NONE
+        self.most, self.unchanged = Share.NONE, frozenset()
+
+    def share(self, unreadable: Collection[str]) -> Share:
+        """Judge the next entries, whose values cannot be read for these columns."""
+        key = frozenset(self.schema.key)
+        fits = self.added.issuperset(unreadable)
+        if not (key.isdisjoint(unreadable) and (key or fits)):
+            self.lose_rows()
+        if self.most is Share.NONE:
+            return Share.NONE
+        if fits and (self.most is Share.ALL or self.needs_old_rows):
+            return Share.ALL
+        # A later update could leave out a large value, of a row that the outputs lack.
+        self.most, self.unchanged = Share.REMOVALS, self.unchanged & key
+        self.replaces |= self.needs_old_rows
+        return Share.REMOVALS
+
+    def truncation(self) -> Iterator[Batch]:
+        if self.replaces:
+            yield Batch.truncation(self.schema, self.unchanged)
+
+
+def _needs_old_rows(schema: Schema, demand: Demand) -> bool:
+    return schema.table in demand.full_images or not schema.key
