@@ -152,10 +152,66 @@ def test_planning_refuses_what_cannot_follow_changes(traits, message):
         )
 
 
-def test_a_rejected_update_does_not_delete_its_row():
-    source = stream(Change(op=Op.UPDATE, before=user(1), after=user(1, age=0)))
-    resource = rowmill.read(source).add_map(lambda row: {**row, "share": 1 / row["age"]})
-    assert delivered(resource, on_error="reject").changes == []
+def share(row):
+    return {**row, "share": 1 / row["age"]}
+
+
+GOOD, BAD = user(1, bio="7"), user(1, age=0, bio="oops")
+FAILING = {
+    "a step on fields": lambda r: r.add_step("cast", field="bio", to="integer"),
+    "a step on rows": lambda r: r.add_map(share),
+}
+
+
+@pytest.mark.parametrize("step", FAILING)
+@pytest.mark.parametrize(
+    ("before", "after", "rejected", "expected"),
+    [
+        (GOOD, BAD, 1, [("delete", 1)]),
+        (GOOD, BAD | {"schlüssel": 2}, 1, [("delete", 1)]),
+        (BAD, GOOD, 0, [("update", 1)]),
+    ],
+)
+def test_an_update_leaves_what_a_fresh_load_would(step, before, after, rejected, expected):
+    source, output = stream(Change(op=Op.UPDATE, before=before, after=after)), Memory()
+    report = FAILING[step](rowmill.read(source)).run(output, on_error="reject")
+    assert [(op, row["schlüssel"]) for op, row in output.changes] == expected
+    assert (report.rejected, report.deleted) == (rejected, rejected)
+
+
+@pytest.mark.parametrize(
+    ("change", "on_error"),
+    [
+        (Change(op=Op.DELETE, before=BAD), "stop"),
+        (Change(op=Op.DELETE, before=BAD), "reject"),
+        (Change(op=Op.UPDATE, after=BAD), "reject"),
+    ],
+)
+def test_a_delete_needs_only_the_key(change, on_error):
+    resource = FAILING["a step on fields"](rowmill.read(stream(change)))
+    output = delivered(resource.add_step("hash", fields="schlüssel"), on_error=on_error)
+    assert output.changes == [("delete", {"schlüssel": digest(1)})]
+
+
+def test_an_old_image_that_fails_and_has_no_usable_key_stops_the_run():
+    resource = rowmill.read(stream(Change(op=Op.DELETE, before=BAD))).add_map(share)
+    with pytest.raises(rowmill.RunError, match="ZeroDivisionError"):
+        delivered(resource)
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        (lambda r: r.add_step("umlaut"), {"schluessel", "bio"}),
+        (lambda r: r.add_step(Adults("schlüssel")), {"schlüssel", "bio"}),
+        (lambda r: r.add_step(Declared({"reads": {"age"}, "writes": {"bio"}})), {"schlüssel"}),
+        (lambda r: r.add_step("filter", expression="age > `1`"), set()),
+    ],
+)
+def test_a_truncations_unchanged_fields_follow_the_steps(steps, expected):
+    source = Batches([Batch.truncation(SCHEMA, ["schlüssel", "bio"])])
+    [batch] = delivered(steps(rowmill.read(source))).batches
+    assert batch.marks[0].unchanged == expected
 
 
 def by_decade(row):

@@ -163,23 +163,33 @@ DIRTY, CLEAN = {"email": EMAIL, "login": EMAIL}, {"email": "lee@example.test", "
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("change", "rejected", "delivered"),
     [
-        Change(op=Op.INSERT, after=DIRTY),
-        Change(op=Op.UPDATE, before=DIRTY, after=CLEAN),
-        Change(op=Op.UPDATE, before=CLEAN, after={"email": EMAIL, "login": CLEAN["email"]}),
-        Change(op=Op.DELETE, before=DIRTY, before_is_key_only=True),
+        (Change(op=Op.INSERT, after=DIRTY), 1, []),
+        (Change(op=Op.UPDATE, before=DIRTY, after=CLEAN), 0, [("update", "lee")]),
+        (Change(op=Op.UPDATE, before=CLEAN, after=DIRTY), 1, [("delete", "lee")]),
+        (Change(op=Op.UPDATE, after=DIRTY), 1, []),
+        (Change(op=Op.DELETE, before=DIRTY, before_is_key_only=True), 0, []),
     ],
 )
-def test_a_change_is_set_aside_whole(change):
+def test_a_key_that_holds_the_value_is_never_sent(change, rejected, delivered):
     schema = Schema("t", [Field(name, Type.TEXT) for name in DIRTY], key=tuple(DIRTY))
     batch, output = (
         Batch.from_changes(schema, [change, Change(op=Op.INSERT, after=CLEAN)]),
         Memory(),
     )
     changes = rowmill.read(Batches([batch])).add_step("hash", fields=["email"])
-    assert changes.run(output, on_error="reject").rejected == 1
-    assert [(op, row["login"]) for op, row in output.changes] == [("insert", "lee")]
+    assert changes.run(output, on_error="reject").rejected == rejected
+    assert [(op, row["login"]) for op, row in output.changes] == [*delivered, ("insert", "lee")]
+    assert EMAIL not in str(output.changes)
+
+
+def test_an_update_that_makes_a_value_recur_removes_the_row():
+    new = {"id": "1", "email": EMAIL, "notes": EMAIL}
+    schema = Schema("t", [Field(name, Type.TEXT) for name in new], key=("id",))
+    batch, output = Batch.from_changes(schema, [Change(op=Op.UPDATE, after=new)]), Memory()
+    rowmill.read(Batches([batch])).add_step("hash", fields=["email"]).run(output, on_error="reject")
+    assert output.changes == [("delete", {"id": "1"})]
 
 
 @pytest.mark.parametrize("op", [Op.UPDATE, Op.DELETE])

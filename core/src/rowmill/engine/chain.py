@@ -14,6 +14,7 @@ from rowmill.data.schema import Schema
 from rowmill.data.values import Row
 from rowmill.engine import changes
 from rowmill.engine.diagnostics import Diagnostics
+from rowmill.engine.failures import Failures, is_new, partial_updates
 from rowmill.engine.guards import Guards
 from rowmill.engine.rejects import Rejects
 from rowmill.engine.report import Counts
@@ -42,7 +43,10 @@ class Chain:
         self._on_step = on_step
         self._numbered = 0
         self._bad: dict[int, BadRow] = {}
+        self._bad_images: dict[int, BadRow] = {}
         self._finding_key = False
+        self._repeats_verdicts = rejects.are_allowed and not any(s.step.volatile for s in stages)
+        """Whether an old image that fails stands for a row that was rejected, so never written."""
 
     def admit(self, batch: Batch) -> Batch:
         """Count a batch as read, and number its rows if the source has not."""
@@ -58,10 +62,18 @@ class Chain:
         if batch.marks is None:
             return self._through(batch, 0)
         if batch.marks[0].op is Op.TRUNCATE:
-            return batch.with_documents(self.output, [{}])
+            return self._truncation(batch)
         if not all(stage.step.fieldwise for stage in self.stages):
             batch = changes.with_old_keys(batch)
         return changes.settle(self._through(batch, 0))
+
+    def _truncation(self, batch: Batch) -> Batch:
+        [mark] = batch.marks or ()
+        fields, rejects = mark.unchanged, self._rejects.are_allowed
+        for stage in self.stages:
+            fields = changes.still_unchanged(stage.step, stage.input, fields, rejects=rejects)
+        emptied = batch.with_documents(self.output, [{}])
+        return emptied.with_marks([attrs.evolve(mark, unchanged=fields)])
 
     def finish(self) -> Iterator[Batch]:
         """Yield the rows that steps held back, through the steps after them."""
@@ -113,11 +125,8 @@ class Chain:
             started, before = time.perf_counter(), batch
             with self._at(stage):
                 result = stage.apply(batch)
-            if bad := self._set_aside(index):
-                # A change or an exploded row is delivered whole or not at all.
-                batch = batch.filter(~batch.positions.is_in(bad))
-                result = result.filter(~result.positions.is_in(bad))
-                stage.rows_seen -= len(before) - len(batch)  # no rule is judged by a bad row
+            if self._bad or self._bad_images:
+                batch, result = self._without_bad_rows(index, batch, result)
             if not (stage.step.fieldwise or stage.step.holds_rows) and rows_in(batch):
                 vanished = batch.positions.n_unique() - result.positions.n_unique()
                 self.counts.filtered += max(vanished, rows_in(batch) - rows_in(result))
@@ -133,42 +142,75 @@ class Chain:
         if not (passages and len(batch)):
             return batch
         objections = list(self._guards.after_steps(batch, passages))
-        if spared := _old_images(batch, objections):
-            rows = list(batch.documents())
-            for _, index, each in (o for o in objections if o[1] in spared):
-                rows[index] = {k: v for k, v in rows[index].items() if k not in each.fields}
-            batch = batch.with_documents(batch.schema, rows)
-            objections = [o for o in objections if o[1] not in spared]
-        keyless = {batch.positions[index] for _, index, each in objections if each.concerns_key}
-        bad: set[int] = set()
-        for part, index, objection in objections:
-            if (position := batch.positions[index]) in bad:
-                continue
-            bad.add(position)
-            error = BadRowError(objection.reason)
-            row = BadRow(table=self.input.table, place=batch.locate(index), error=error)
-            self._rejects.admit(part, row)
-            key = changes.keys_of(batch.take(range(index, index + 1))).documents()[0]
-            self._rejects.record(part, row, None if position in keyless else key or None)
-        if not bad:
+        if not objections:
             return batch
-        rest = batch.filter(~batch.positions.is_in(list(bad)))
-        self.counts.rejected += len(bad) if rows_in(batch) else 0
-        return rest
+        keyless = {batch.positions[index] for _, index, each in objections if each.concerns_key}
+        partial, rows = partial_updates(batch), list(batch.documents())
+        rejected: set[int] = set()
+        useless: set[int] = set()
+        for part, index, objection in objections:
+            position = batch.positions[index]
+            if not is_new(batch, index):
+                # It goes on without the fields at fault, so that no stale row stays.
+                faulty = objection.fields or rows[index].keys() - set(batch.schema.key)
+                rows[index] = {k: v for k, v in rows[index].items() if k not in faulty}
+                if objection.concerns_key or not batch.schema.key:
+                    useless.add(position)
+                if position not in partial and (position not in useless or self._repeats_verdicts):
+                    continue
+            if position not in rejected:
+                rejected.add(position)
+                self._object(part, batch, index, objection, shows_key=position not in keyless)
+        self.counts.rejected += len(rejected)
+        if batch.marks is None:
+            return Failures(rejected).passed(batch)
+        batch = batch.with_documents(batch.schema, rows)
+        keys = Failures(rejected - keyless).old_keys(batch)
+        return changes.merged([Failures(rejected, useless).passed(batch), keys])
+
+    def _object(
+        self, part: Part, batch: Batch, index: int, objection: Objection, *, shows_key: bool
+    ) -> None:
+        error = BadRowError(objection.reason)
+        row = BadRow(table=self.input.table, place=batch.locate(index), error=error)
+        self._rejects.admit(part, row)
+        key = changes.keys_of(batch.take(range(index, index + 1))).documents()[0]
+        self._rejects.record(part, row, key if key and shows_key else None)
 
     def on_bad_row(self, part: JobStep, bad: BadRow) -> None:
         if self._finding_key:
             raise bad.error
-        self._rejects.admit(part, bad)
         assert bad.row is not None
-        self._bad.setdefault(bad.row.positions[0], bad)
+        if is_new(bad.row, 0):
+            self._rejects.admit(part, bad)
+            self._bad.setdefault(bad.row.positions[0], bad)
+        else:
+            self._bad_images.setdefault(bad.row.positions[0], bad)
 
-    def _set_aside(self, index: int) -> list[int]:
-        bad, self._bad = self._bad, {}
-        for row in bad.values():
-            self._rejects.record(self.stages[index].part, row, self._final_key(row.row, index))
-        self.counts.rejected += len(bad)
-        return list(bad)
+    def _without_bad_rows(self, index: int, batch: Batch, result: Batch) -> tuple[Batch, Batch]:
+        """Return a step's input and result, less what it failed on."""
+        stage, later = self.stages[index], self.stages[index:]
+        keys_suffice = all(
+            s.input.key and not changes.needs_more_than_key(s.step, s.input) for s in later
+        )
+        partial = partial_updates(batch)
+        for position, bad in self._bad_images.items():
+            if position in partial or not (keys_suffice or self._repeats_verdicts):
+                self._rejects.admit(stage.part, bad)
+                self._bad.setdefault(position, bad)
+        rejected, failures = self._bad, Failures(self._bad, self._bad_images)
+        self._bad, self._bad_images = {}, {}
+        for bad in rejected.values():
+            self._rejects.record(stage.part, bad, self._final_key(bad.row, index))
+        self.counts.rejected += len(rejected)
+        passed, result = failures.passed(batch), failures.passed(result)
+        stage.rows_seen -= len(batch) - len(passed)  # no rule is judged by a bad row
+        if not (keys_suffice and len(keys := failures.old_keys(batch))):
+            return passed, result
+        with self._at(stage):
+            result = changes.merged([result, stage.apply(keys)])
+        unusable, self._bad_images = Failures((), self._bad_images), {}
+        return changes.merged([passed, unusable.passed(keys)]), result
 
     def _final_key(self, row: Batch | None, start: int) -> Row | None:
         """Return the key that a bad row would have had, if its key alone gives that."""
@@ -191,19 +233,17 @@ class Chain:
                 stage.context.counts = counts
 
 
-def _old_images(batch: Batch, objections: Sequence[tuple[Part, int, Objection]]) -> set[int]:
-    """Find the old images that can do without the fields at fault, so that no stale row stays."""
-    if not (batch.marks and batch.schema.key and objections):
-        return set()
-    # An update that leaves fields out counts on its old row, which was never written.
-    partial = {at for at, mark in zip(batch.positions, batch.marks, strict=True) if mark.unchanged}
-    old = {i for _, i, _ in objections if batch.marks[i].op.is_old}
-    needed = {i for _, i, each in objections if each.concerns_key or not each.fields}
-    return {index for index in old - needed if batch.positions[index] not in partial}
-
-
 def rows_in(batch: Batch) -> int:
     """Count rows as the summary does: a change is one, however many images it has."""
     if not batch.marks:
         return len(batch)
     return 0 if batch.marks[0].op in (Op.PRESENT, Op.TRUNCATE) else batch.positions.n_unique()
+
+
+def deletes_in(batch: Batch) -> int:
+    """Count the changes that remove a row and put none in its place."""
+    ops = [mark.op for mark in batch.marks or ()]
+    if Op.DELETE not in ops:
+        return 0
+    staying = {at for at, op in zip(batch.positions, ops, strict=True) if op is not Op.DELETE}
+    return batch.positions.n_unique() - len(staying)

@@ -36,6 +36,21 @@ def follow(step: Step, fields: Collection[str]) -> frozenset[str]:
     return frozenset(new for name in kept for new in step.follow(name))
 
 
+def still_unchanged(
+    step: Step, schema: Schema, fields: frozenset[str], *, rejects: bool
+) -> frozenset[str]:
+    """Follow a truncation's unchanged fields through a step; none if rows may now be left out."""
+    changed = frozenset(schema.names) - fields
+    is_tainted = step.volatile or reads_any(step, changed)
+    may_filter = step.filters or step.reads is None or step.writes is None
+    may_reject = rejects and (is_tainted or any(map(step.touches, changed)))
+    if not fields or may_reject or (is_tainted and may_filter):
+        return frozenset()
+    if step.fieldwise or is_tainted:
+        return follow(step, fields)
+    return follow(step, fields).union(step.schema.names if step.writes is None else step.writes)
+
+
 def keys_of(batch: Batch) -> Batch:
     """Reduce rows to their keys."""
     key = batch.schema.key
@@ -49,15 +64,23 @@ def keys_of(batch: Batch) -> Batch:
 
 def with_old_keys(batch: Batch) -> Batch:
     """Give each update without an old image its own key as one, in case a filter drops it."""
+    bare = bare_updates(batch)
+    return merged([old_keys(batch.take(bare)), batch]) if bare else batch
+
+
+def bare_updates(batch: Batch) -> list[int]:
+    """Find the updates that have no old image."""
     marks, positions = _marks(batch), batch.positions.to_list()
     imaged = {position for position, mark in zip(positions, marks, strict=True) if mark.op.is_old}
-    bare = [
+    return [
         i for i, mark in enumerate(marks) if mark.op is Op.UPDATE and positions[i] not in imaged
     ]
-    if not bare:
-        return batch
-    old = keys_of(batch.take(bare)).with_marks([Mark(Op.BEFORE, key_only=True)] * len(bare))
-    return _merged([old, batch])
+
+
+def old_keys(batch: Batch) -> Batch:
+    """Reduce old images, and updates that kept their key, to old images of the key alone."""
+    ops = (Op.DELETE if mark.op is Op.DELETE else Op.BEFORE for mark in _marks(batch))
+    return keys_of(batch).with_marks([Mark(op, key_only=True) for op in ops])
 
 
 def apply_to_changes(step: Step, apply: Callable[[Batch], Batch], batch: Batch) -> Batch:
@@ -75,7 +98,7 @@ def apply_to_changes(step: Step, apply: Callable[[Batch], Batch], batch: Batch) 
         keys = keys_of(batch.take(partial))
         full = batch.take([index for index, mark in enumerate(marks) if not mark.key_only])
         passed = _keys_after(step, apply, keys)
-        result = _merged([passed, apply(full)] if len(full) else [passed])
+        result = merged([passed, apply(full)] if len(full) else [passed])
     else:
         result = apply(batch)
     if len(result) and result.marks is None:
@@ -126,7 +149,7 @@ def _marks(batch: Batch) -> Sequence[Mark]:
     return batch.marks or ()
 
 
-def _merged(parts: list[Batch]) -> Batch:
+def merged(parts: list[Batch]) -> Batch:
     """Join parts in the order of their changes, old images first."""
     batch = Batch.concat(parts)
     order = [

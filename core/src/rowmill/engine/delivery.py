@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, Final
 
 from rowmill.components.destination import Writer
-from rowmill.engine.chain import rows_in
+from rowmill.engine.chain import deletes_in, rows_in
 from rowmill.engine.events import Outlet
 from rowmill.engine.flow import Piece
 from rowmill.engine.plan import Plan
@@ -75,7 +75,9 @@ class Delivery:
             with plan.diagnostics.at(outlet.part.place, on_rows=True):
                 self._write(outlet, piece)
         if piece.batch and outlets:
-            plan.chains[piece.table].counts.written += rows_in(piece.batch)
+            counts = plan.chains[piece.table].counts
+            counts.written += rows_in(piece.batch)
+            counts.deleted += deletes_in(piece.batch)
         self._count_refused()
         self._failed = False
 

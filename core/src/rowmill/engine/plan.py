@@ -92,6 +92,7 @@ class Plan:
         self._stop_for(self._undelivered() + list(self._unkept_promises()))
         self.demand = Demand(
             full_images=self._tables_needing_images(),
+            whole_updates=frozenset(self.chains if self.rejects.are_allowed else ()),
             repeats=not all(outlet.load.staged for outlet in self.outlets),
             protects=lambda table, field: self.chains[table].protects(field),
             protects_path=lambda table, path: self.chains[table].protects_path(path),

@@ -36,6 +36,7 @@ class Rejects:
 
     def __init__(self, job: Job, diagnostics: Diagnostics, on_event: Listener) -> None:
         self.path: Path | None = None
+        self.are_allowed = job.on_error != "stop"
         self.saves = False
         """Whether records are written; a preview only counts."""
         self.collected: list[Rejection] | None = None
@@ -51,7 +52,7 @@ class Rejects:
         """Raise unless this row may be set aside."""
         if not concerns_row(bad.error):
             raise bad.error
-        if self._job.on_error == "stop":
+        if not self.are_allowed:
             reason, *stack = self._diagnostics.describe(bad.error, on_rows=True).split("\n")
             remedy = "Fix the row or the job, or set such rows aside with 'on_error: reject'."
             first = f"{part.place}: {bad.place}: {reason}"

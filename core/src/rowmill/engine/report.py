@@ -11,12 +11,15 @@ class Counts:
     written: int = 0
     filtered: int = 0
     rejected: int = 0
+    deleted: int = 0
+    """The changes among those written that only remove a row."""
 
     def __add__(self, more: "Counts") -> "Counts":
         return _total([self, more])
 
     def __str__(self) -> str:
-        return ", ".join(f"{number:,} {name}" for name, number in attrs.asdict(self).items())
+        shown = attrs.asdict(self, filter=lambda field, n: bool(n) or field.name != "deleted")
+        return ", ".join(f"{number:,} {name}" for name, number in shown.items())
 
 
 @attrs.frozen
@@ -91,6 +94,10 @@ class Report:
     @property
     def rejected(self) -> int:
         return self.total.rejected
+
+    @property
+    def deleted(self) -> int:
+        return self.total.deleted
 
     def to_dict(self) -> dict[str, Any]:
         jobs = [attrs.asdict(job) for job in self.jobs]
