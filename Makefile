@@ -2,7 +2,7 @@ PYTHON ?= python3
 uv := $(or $(shell command -v uv),.tools/uv/bin/uv)
 bin := .venv/bin
 
-.PHONY: help demo test lint format docs bench chart install servers dbt bigquery
+.PHONY: help demo test lint format docs soak bench chart install servers dbt bigquery
 
 help: ## List these commands
 	@sed -n 's/^\([a-z]*\):.*## /make \1: /p' Makefile
@@ -30,6 +30,9 @@ format: install ## Mend style and formatting
 docs: servers ## Build the manual in site/; a broken link or example fails it
 	$(uv) sync --inexact --group docs
 	NO_MKDOCS_2_WARNING=1 $(bin)/mkdocs build --strict
+
+soak: servers ## Run the long soak test; takes SEED=2, ONLY=postgres, SCALE=0.1 and ARGS
+	PYTHONPATH=tests $(bin)/python -m soak $(SEED:%=--seed %) $(SCALE:%=--scale %) $(if $(ONLY),--only $(ONLY)) $(ARGS)
 
 bench: servers ## Run the benchmarks; takes ONLY=name, SCALE=0.01 and RUNS=1
 	UV_PROJECT_ENVIRONMENT=.tools/peers $(uv) sync --only-group peers

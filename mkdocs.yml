@@ -77,3 +77,4 @@ nav:
       - reference/commands.md
       - types.md
       - benchmarks.md
+      - soak.md
