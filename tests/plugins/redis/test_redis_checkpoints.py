@@ -58,12 +58,13 @@ def test_an_emptied_server_gets_every_row_again(redis):
     assert run([job(redis, 2)]).written == 2
 
 
-def test_after_a_reset_old_keys_are_said_to_remain(redis):
+def test_after_a_reset_a_stale_key_stops_the_run_until_it_is_deleted(redis):
     run([job(redis, 3)])
     rowmill.reset([job(redis, 2)])
-    report = run([job(redis, 2)])
-    assert (report.written, len(redis.contents())) == (2, 3)
-    assert "remain in Redis" in str(report)
+    with pytest.raises(rowmill.RunError, match=r"delete the hash keys that match n:\*"):
+        run([job(redis, 2)])
+    assert redis.client.delete("n:2") == 1
+    assert run([job(redis, 2)]).written == 2
 
 
 def test_a_full_load_ends_the_checkpoint(redis):

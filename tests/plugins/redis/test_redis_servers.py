@@ -189,7 +189,8 @@ def test_a_server_that_restarts_is_waited_for_and_one_that_stays_away_fails_the_
         source = Interrupted(
             batches, server.client.dbsize, lambda: (stack.close(), restart.start())
         )
-        rowmill.read(source).run(output)
+        with pytest.raises(RunError, match="restarted during the run"):
+            rowmill.read(source).run(output)
         restart.join()
         assert list(server.contents()) == ["users:id:2"]
 

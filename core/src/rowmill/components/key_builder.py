@@ -20,6 +20,9 @@ class Keys(ABC):
     shape: tuple[str, str] | None = None
     """If its keys are this table's alone: how they start, and a regular expression for the rest."""
 
+    outline: tuple[str, str] | None = None
+    """The same, for keys that other tables or programs may build too."""
+
     @abstractmethod
     def build(self, batch: Batch) -> pl.Series:
         """Return each row's key as text, never null. Raise BadRowError if a row has none."""

@@ -1,19 +1,16 @@
 """The key builders `primary_key`, `template` and `expression`."""
 
-import re
 from functools import cached_property
 from string import Formatter
 from typing import Final
 
 from rowmill import (
     Expression,
-    Field,
     JobError,
     KeyBuilder,
     Keys,
     Language,
     Schema,
-    Type,
     component,
     option,
 )
@@ -44,19 +41,8 @@ class PrimaryKey(KeyBuilder):
         parts = [Part(f"{'' if at else start}:{name}:", name) for at, name in enumerate(names)]
         keys = JoinedKeys(schema, parts, escape=self.escape, distinct=True)
         if self.prefix is None:  # other tables may share a prefix
-            values = (self._pattern(schema.certain(name)) for name in names)
-            texts = ("", *(re.escape(part.text) for part in parts[1:]))
-            keys.shape = parts[0].text, "".join(map(str.__add__, texts, values))
+            keys.shape = keys.outline
         return keys
-
-    def _pattern(self, field: Field | None) -> str:
-        if field and field.type is Type.INTEGER:
-            return r"-?\d+"
-        if self.escape or (field and field.type is Type.UUID):
-            return "[^:]*"
-        if field is None or field.type in (Type.TEXT, Type.JSON):
-            return ".*"
-        return r"[^:]*(?::\d\d[^:]*)*"  # only a time has colons
 
 
 @component

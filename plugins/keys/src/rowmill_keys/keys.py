@@ -1,5 +1,6 @@
 """Key builders bound to a table: from a batch to one text for each row."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import polars as pl
 from rowmill import (
     BadRowError,
     Batch,
+    Field,
     Formula,
     JobError,
     Keys,
@@ -47,6 +49,20 @@ class JoinedKeys(Keys):
         self._parts = parts
         self._escape = escape
         self._distinct = distinct and not escape
+        start = rest = ""
+        for text, name in parts:
+            start, rest = (start, rest + re.escape(text)) if rest else (start + text, "")
+            rest += "" if name is None else self._pattern(schema.certain(name))
+        self.outline = start, rest
+
+    def _pattern(self, field: Field | None) -> str:
+        if field and field.type is Type.INTEGER:
+            return r"-?\d+"
+        if self._escape or (field and field.type is Type.UUID):
+            return "[^:]*"
+        if field is None or field.type in (Type.TEXT, Type.JSON):
+            return ".*"
+        return r"[^:]*(?::\d\d[^:]*)*"  # only a time has colons
 
     def build(self, batch: Batch) -> pl.Series:
         pieces: list[pl.Expr | pl.Series] = []

@@ -3,16 +3,19 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import count
 from typing import Any, Final, NamedTuple, TypeVar
 
 from redis.crc import key_slot
 
 from rowmill import RunError, TransientError, UnavailableError
 from rowmill_redis.connection import (
+    GATEWAY,
     LOST,
     Address,
+    Argument,
     Command,
     Connection,
     Refusal,
@@ -21,10 +24,12 @@ from rowmill_redis.connection import (
     wrong_login,
 )
 from rowmill_redis.options import Server
+from rowmill_redis.replication import Offsets, parse_info
 
 MULTI: Final = pack(("MULTI",))
 EXEC: Final = pack(("EXEC",))
 _ASKING: Final = pack(("ASKING",))
+_OFFSET: Final = pack(("INFO", "replication"))
 _PASSING: Final = {"LOADING", "BUSY", "TRYAGAIN", "CLUSTERDOWN", "MASTERDOWN", "MOVED", "ASK"}
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 2.0
 _REDIRECTIONS: Final = 3
@@ -38,6 +43,8 @@ _REMEDIES: Final = {
     "READONLY": "is a read-only replica; give the primary's URL",
     "MISCONF": "takes no writes since it cannot save to disk; see its log",
     "NOREPLICAS": "takes no writes since it has too few replicas",
+    GATEWAY: "gave an error without a code, as a proxy does that has lost its server; run again",
+    "ERR": "refused a command (ERR) for a cause outside the row; see its log, or its proxy's",
 }
 
 
@@ -78,17 +85,22 @@ class Outcome(NamedTuple):
 class Client:
     """One thread's connections. Requests on one key take effect in their order."""
 
-    def __init__(self, server: Server, ended: threading.Event | None = None) -> None:
+    def __init__(
+        self, server: Server, ended: threading.Event | None = None, offsets: Offsets | None = None
+    ) -> None:
         self.address, self._settings = settings_of(server)
         self.resent = 0
         """How many requests were sent again although they may have taken effect."""
+        self.losses = 0
+        """How many connections broke."""
         self._retry_seconds = server.retry_seconds
         self._ended = ended or threading.Event()
         """Set after Ctrl-C, so that nothing is tried again."""
         self._connections: dict[Address, Connection] = {}
         self._slots: dict[int, Address] = {}
-        self._nodes: set[Address] = set()
+        self._nodes = server.experience.nodes
         self._trouble = ""
+        self._offsets = offsets or Offsets()
 
     def connect(self) -> None:
         """Fail at once if the server cannot be reached, as a mistyped URL should."""
@@ -98,6 +110,11 @@ class Client:
                 raise wrong_login(self.address)
             self._read_slots(self.address)
         except LOST as error:
+            self._drop(self.address)
+            if self._nodes:
+                self.learn_slots()
+                if self._slots:
+                    return
             self.close()
             raise UnavailableError(
                 f"cannot reach Redis at {self.address}: {str(error).rstrip('.')}; check that it "
@@ -108,11 +125,43 @@ class Client:
     def is_cluster(self) -> bool:
         return bool(self._slots)
 
+    @property
+    def has_replicas(self) -> bool:
+        return self.is_cluster and len(self._nodes) > len(set(self._slots.values()))
+
     def ask(self, key: bytes, *commands: Command) -> Any:
         """Make one request, and return its last reply or its first Refusal."""
         requests = Requests.none()
         requests.add(key, commands)
         return self.run(requests).replies[0]
+
+    def each(self, command: str, keys: Sequence[bytes], *more: Argument) -> list[Any]:
+        """Send one command for each key, and return the replies, or raise for a refusal."""
+        return self.require([(key, (command, key, *more)) for key in keys])
+
+    def require(self, commands: Iterable[tuple[bytes, Command]]) -> list[Any]:
+        """Send each command to its key's node, and return the replies, or raise for a refusal."""
+        requests = Requests.none()
+        for key, command in commands:
+            requests.add(key, [command])
+        replies, refused = self.run(requests)
+        if refused:
+            raise self.error(replies[refused[0]])
+        return replies
+
+    def node_of(self, key: bytes) -> Address:
+        return self._slots.get(key_slot(key), self.address)
+
+    def tags(self) -> list[bytes]:
+        """Return a hash tag for each primary, which leads a key or a command to it."""
+        if self._slots:
+            self.learn_slots()
+        tags: dict[Address, bytes] = {}
+        numbers, primaries = count(), set(self._slots.values()) or {self.address}
+        while not primaries <= tags.keys():
+            tag = b"{%d}" % next(numbers)
+            tags.setdefault(self.node_of(tag), tag)
+        return [tags[address] for address in primaries]
 
     def survey(self, *commands: Command) -> list[Any]:
         """Return the replies of each primary that answers."""
@@ -136,7 +185,7 @@ class Client:
                 except LOST as error:  # a cursor means nothing to a restarted server
                     raise TransientError(f"lost Redis at {address}: {error}; run again") from None
                 if type(reply) is Refusal:
-                    raise RunError(self.failure(reply) or f"Redis refused SCAN ({reply.code})")
+                    raise self.error(reply, "cannot scan the keys: ")
                 cursor, keys = reply
                 yield keys
 
@@ -150,7 +199,7 @@ class Client:
 
     def failure(self, refusal: Refusal) -> str | None:
         """Say why no further row can succeed, unless the refusal concerns only its own."""
-        if refusal.code in ("WRONGTYPE", "ERR"):
+        if refusal.concerns_row:
             return None
         if refusal is UNANSWERED or refusal.code in _PASSING:
             cause = self._trouble if refusal is UNANSWERED else refusal.code
@@ -159,10 +208,15 @@ class Client:
             problem = _REMEDIES.get(refusal.code, f"refused a command ({refusal.code})")
         return f"Redis at {self.address} {problem}"
 
+    def error(self, refusal: Refusal, intro: str = "") -> RunError:
+        """Describe the refusal of a command that no row can be blamed for."""
+        cause = self.failure(refusal) or "it is in use for something else; delete it"
+        return self.error_for(refusal)(intro + cause)
+
     @staticmethod
     def error_for(refusal: Refusal) -> type[RunError]:
         """A follower waits for a server that is away, or that takes no writes for now."""
-        passes = refusal.code in {*_PASSING, UNANSWERED.code, "READONLY", "NOREPLICAS"}
+        passes = refusal.code in {*_PASSING, UNANSWERED.code, GATEWAY, "READONLY", "NOREPLICAS"}
         return UnavailableError if passes else RunError
 
     def run(self, requests: Requests, *, repeatable: bool = True) -> Outcome:
@@ -227,23 +281,26 @@ class Client:
             encoded = [
                 _ASKING * (key in visits) + each for key, each in zip(keys, encoded, strict=True)
             ]
-            counts = [count + (key in visits) for key, count in zip(keys, counts, strict=True)]
+            counts = [n + (key in visits) for key, n in zip(keys, counts, strict=True)]
         shares, sent, went_well = self._shares(keys, pending, visits), [], True
+        asks_offset = self._offsets.is_complete
         for address, share in shares.items():
             try:
                 connection = self._to(address)
                 sent.append((address, connection, share))
-                connection.send(b"".join(_picked(encoded, share)))
+                connection.send(b"".join(_picked(encoded, share)) + _OFFSET * asks_offset)
             except LOST as error:  # the replies that did arrive are still read below
                 self._trouble, went_well = str(error), False
         for address, connection, share in sent:
             received: list[Any] = []
             expected = sum(_picked(counts, share))
             try:
-                connection.receive(received, expected)
+                connection.receive(received, expected + asks_offset)
             except LOST as error:
                 self._trouble = str(error)
                 self._drop(address)
+            if asks_offset and received:
+                self._offsets.note(parse_info(received.pop() if len(received) > expected else None))
             is_clean = len(received) == expected and not connection.was_refused
             went_well &= is_clean
             if is_clean and expected == len(share) == len(replies):
@@ -285,7 +342,7 @@ class Client:
 
     def learn_slots(self) -> None:
         """Ask any node, a connected one first, which serves what. A replica may have taken over."""
-        known = dict.fromkeys([*self._connections, self.address, *self._nodes])
+        known = dict.fromkeys([*self._connections, self.address, *map(Address._make, self._nodes)])
         for address in known:
             try:
                 return self._read_slots(address)
@@ -300,12 +357,14 @@ class Client:
 
     def _drop(self, address: Address) -> None:
         if connection := self._connections.pop(address, None):
+            self.losses += 1
             with suppress(*LOST):
                 connection.close()
 
     def close(self) -> None:
-        for address in list(self._connections):
-            self._drop(address)
+        while self._connections:
+            with suppress(*LOST):
+                self._connections.popitem()[1].close()
 
 
 def _picked(items: list[_Item], share: Sequence[int]) -> list[_Item]:

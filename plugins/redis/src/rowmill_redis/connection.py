@@ -18,7 +18,14 @@ Argument = bytes | str | int
 Command = tuple[Argument, ...]
 
 LOST: Final = (OSError, redis.ConnectionError, redis.TimeoutError)
+GATEWAY: Final = "no error code"
+"""Stands for the code of a reply that has none, as those of proxies often do."""
 _INCOMPLETE: Final = object()
+_OF_ROW: Final = re.compile(
+    "not a valid float|invalid expire time|exceeds maximum allowed size|nesting exceeds|"
+    "recursion limit|must be created at the root|wrong static path|wrong type of path|"
+    r"Path .* does not exist| at line \d+ (and )?column \d+"
+)
 
 pack = cast(Callable[[Command], bytes], hiredis.pack_command)
 
@@ -35,7 +42,13 @@ class Refusal(NamedTuple):
         if "unknown command" in self.text[:24]:
             return "UNKNOWN"
         found = re.match(r"(?:EXECABORT [a-zA-Z ]+ because of: )?([A-Z]+)\b", self.text)
-        return found[1] if found else "ERR"
+        return found[1] if found else GATEWAY
+
+    @property
+    def concerns_row(self) -> bool:
+        """ERR is also what a busy server or a proxy says, so only known causes count."""
+        code = self.code
+        return code == "WRONGTYPE" or (code in ("ERR", GATEWAY) and bool(_OF_ROW.search(self.text)))
 
 
 class Address(NamedTuple):

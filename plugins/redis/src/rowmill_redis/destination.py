@@ -1,5 +1,6 @@
 """The `redis` destination."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Final, Literal
@@ -41,6 +42,10 @@ class RedisDestination(Server, Destination):
     mapping: tuple[str | dict[str, str], ...] = option(
         "The only fields to write, each a name or {name: alias}.", default=()
     )
+    mode: Literal["update", "replace"] = option(
+        "With 'replace', a load removes the keys that look like its own and hold none of its rows.",
+        default="update",
+    )
     on_update: Literal["replace", "merge"] = option(
         "Whether a hash or document loses the fields that the row lacks, or keeps them.",
         default="replace",
@@ -63,6 +68,8 @@ class RedisDestination(Server, Destination):
             wanted = " and ".join(f"args.{name}" for name in needed)
             takes = f"takes exactly {wanted}" if needed else "takes no 'args'"
             raise JobError(f"data_type {self.kind} {takes}")
+        if self.mode == "replace" and self.kind == "stream":
+            raise JobError("a stream is a log, and is never replaced; leave out 'mode'")
         if self.mapping and needed:
             raise JobError("'mapping' is for hashes, JSON and streams; leave it out")
         if isinstance(self.expire, int) and not 0 <= self.expire <= LONGEST_EXPIRY_SECONDS:
@@ -75,6 +82,11 @@ class RedisDestination(Server, Destination):
     @property
     def kind(self) -> DataType:
         return self.data_type or ("json" if self.nest else "hash")
+
+    @property
+    def has_fields(self) -> bool:
+        """Whether a row is a whole hash or document."""
+        return self.kind in ("hash", "json") and not self.nest
 
     @property
     def arguments(self) -> dict[str, str]:
@@ -97,6 +109,11 @@ class RedisDestination(Server, Destination):
     def named_fields(self) -> list[str]:
         """The fields that `args` or `mapping` choose; none if all are written."""
         return [*self.arguments.values(), *(name for name, _ in self.targets)]
+
+    @staticmethod
+    def describe(*parts: object) -> str:
+        """Spell options alike in every process."""
+        return re.sub(r" at 0x[0-9a-f]+", "", repr(parts))
 
     def stored_schema(self, schema: Schema) -> Schema:
         """Describe what `stored` returns."""

@@ -1,12 +1,14 @@
 """Rows as JSON documents, alone or nested in their parents'."""
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterator, Sequence, Set
 from typing import Any, Final
 
 from rowmill import BadRowError, Mark, Row, Schema, decode_json, encode_json
-from rowmill_redis.connection import Command
+from rowmill_redis.client import Client
+from rowmill_redis.connection import Command, Refusal
 from rowmill_redis.destination import RedisDestination
-from rowmill_redis.layouts import Layout, Place
+from rowmill_redis.layouts import Layout, Path, Place
 from rowmill_redis.options import Nest
 from rowmill_redis.values import as_bytes, document, json_path
 
@@ -28,7 +30,12 @@ def nest_record(nest: Nest) -> bytes:
     return encode_json([_VERSION, nest.parent.table, nest.member])
 
 
-def nested_members(records: Iterable[bytes], table: str) -> list[str]:
+def nested_members(client: Client, table: str) -> list[str]:
+    records = client.ask(NESTS_KEY, ("SMEMBERS", NESTS_KEY))
+    if type(records) is Refusal:
+        if records.code not in ("NOPERM", "WRONGTYPE"):  # with those, nothing was nested
+            raise client.error(records)
+        return []
     return sorted(
         record[2] for record in map(decode_json, records) if record[:2] == [_VERSION, table]
     )
@@ -53,6 +60,33 @@ class Json(Layout):
             )
         paths = map(json_path, self.children)
         return [("EVAL", _REPLACE_AROUND, 1, place.key, document(whole), *paths)]
+
+    def listing(self, key: bytes) -> Command:
+        return "JSON.GET", key
+
+    def paths(self, listed: Any, known: Set[Path]) -> set[Path]:
+        branches = {path[:end] for path in known for end in range(1, len(path))}
+
+        def walk(value: Row, under: Path) -> Iterator[Path]:
+            for name, item in value.items():
+                path = (*under, name)
+                if path in branches and type(item) is dict:
+                    yield from walk(item, path)
+                elif under or item or name not in self.children:  # an empty nest holds no row
+                    yield path
+
+        whole = json.loads(listed or "{}")
+        return set(walk(whole, ())) if type(whole) is dict else set()
+
+    def unset(self, key: bytes, paths: Set[Path], kept: Set[Path]) -> list[Command]:
+        if not kept:
+            return [("DEL", key)] if paths else []
+        needed = {path[:end] for path in kept for end in range(len(path))}
+        highest = {
+            next((path[:end] for end in range(len(path)) if path[:end] not in needed), path)
+            for path in paths
+        }
+        return [("JSON.DEL", key, json_path(*path)) for path in sorted(highest)]
 
     def fetch(self, place: Place) -> Command:
         return "JSON.GET", place.key
@@ -113,6 +147,15 @@ class Nested(Json):
 
     def fetch(self, place: Place) -> Command:
         return "JSON.GET", place.key, json_path(*self._names(place))
+
+    def probe(self, place: Place) -> Command:
+        return self.fetch(place)
+
+    def listing(self, key: bytes) -> Command:
+        return "JSON.OBJKEYS", key, json_path(self._nest.member)
+
+    def members(self, listed: Any) -> list[bytes]:
+        return list(listed[0] or ()) if listed else []
 
     def is_found(self, fetched: Any) -> bool:
         return fetched not in (None, b"[]")

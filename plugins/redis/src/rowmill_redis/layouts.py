@@ -1,14 +1,18 @@
 """The commands that put one row into each Redis data type, and take it out again."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Set as AbstractSet
 from typing import Any, Final, NamedTuple
 
 from rowmill import BadRowError, Mark, Op, Row, Schema, Type, encode_json
-from rowmill_redis.connection import Argument, Command
+from rowmill_redis.connection import Argument, Command, pack
 from rowmill_redis.destination import RedisDestination
 from rowmill_redis.values import SPELLINGS, as_bytes, score, text
 
 _OP_CODES: Final = {Op.SNAPSHOT: "r", Op.INSERT: "c", Op.UPDATE: "u", Op.DELETE: "d"}
+
+Path = tuple[str, ...]
+"""A field of a hash, or the names that lead to one in a document."""
 
 
 class Place(NamedTuple):
@@ -65,7 +69,29 @@ class Layout(ABC):
         raise BadRowError("the source sent only part of a row whose key changed")
 
     def is_found(self, fetched: Any) -> bool:
-        return fetched not in (None, [])
+        return fetched not in (None, [], 0)
+
+    def probe(self, place: Place) -> Command:
+        """Ask whether a row is there, for `is_found`."""
+        return "EXISTS", place.key
+
+    def name_of(self, place: Place) -> bytes:
+        return pack(place) if self.shares_keys else place.key
+
+    def listing(self, key: bytes) -> Command | None:
+        """Ask for the members of a key that rows share, or for the fields of a row's own."""
+        return None
+
+    def members(self, listed: Any) -> list[bytes]:
+        return list(listed or ())
+
+    def paths(self, listed: Any, known: AbstractSet[Path]) -> set[Path]:
+        """Name the fields in the reply to `listing`, as deep as the known paths go."""
+        return set()
+
+    def unset(self, key: bytes, paths: AbstractSet[Path], kept: AbstractSet[Path]) -> list[Command]:
+        """Remove some of a key's fields."""
+        return []
 
     def restore(self, place: Place, fetched: Any) -> list[Command]:
         """Write the reply to `fetch` at the row's new place."""
@@ -107,6 +133,15 @@ class Hash(Layout):
             return [("DEL", place.key), *commands]
         return [*commands, ("HDEL", place.key, *nulls)] if nulls else commands
 
+    def listing(self, key: bytes) -> Command:
+        return "HKEYS", key
+
+    def paths(self, listed: Any, known: AbstractSet[Path]) -> set[Path]:
+        return {(name.decode(errors="replace"),) for name in listed}
+
+    def unset(self, key: bytes, paths: AbstractSet[Path], kept: AbstractSet[Path]) -> list[Command]:
+        return [("HDEL", key, *(name for (name,) in paths))] if paths else []
+
     def fetch(self, place: Place) -> Command:
         return "HGETALL", place.key
 
@@ -142,6 +177,12 @@ class Set(Layout):
     def remove(self, place: Place) -> list[Command]:
         return [("SREM", *place)]
 
+    def probe(self, place: Place) -> Command:
+        return "SISMEMBER", *place
+
+    def listing(self, key: bytes) -> Command:
+        return "SMEMBERS", key
+
 
 class SortedSet(Layout):
     redis_type = b"zset"
@@ -154,6 +195,12 @@ class SortedSet(Layout):
 
     def remove(self, place: Place) -> list[Command]:
         return [("ZREM", *place)]
+
+    def probe(self, place: Place) -> Command:
+        return self.fetch(place)
+
+    def listing(self, key: bytes) -> Command:
+        return "ZRANGE", key, 0, -1
 
     def fetch(self, place: Place) -> Command:
         return "ZSCORE", *place

@@ -1,22 +1,38 @@
 """One run's write to Redis, which readers see as it goes."""
 
 import re
+import time
 from collections.abc import Collection, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, Final
 
-import polars as pl
-
-from rowmill import Batch, Context, JobError, Load, RunError, Schema, Start, Writer, encode_json
-from rowmill_redis.checkpoints import Checkpoints
+from rowmill import (
+    Batch,
+    Context,
+    JobError,
+    Load,
+    RunError,
+    Schema,
+    Start,
+    TransientError,
+    Writer,
+    encode_json,
+)
+from rowmill_redis.checkpoints import Checkpoints, LostDataError
 from rowmill_redis.client import Client
 from rowmill_redis.connection import Argument, Refusal
 from rowmill_redis.destination import RedisDestination
 from rowmill_redis.documents import NESTS_KEY, nest_record
+from rowmill_redis.keyspace import Keyspace
+from rowmill_redis.mirror import Mirror
+from rowmill_redis.options import Computed
 from rowmill_redis.pool import Pool
 from rowmill_redis.seen import Seen
 from rowmill_redis.table import Table
-from rowmill_redis.writer import RedisWriter, Tally
+from rowmill_redis.watch import MEMORY_REMEDY, Watch, evicting_policy, evictions, found_shares, info
+from rowmill_redis.writer import MOST_SAMPLES, Receipt, RedisWriter, Tally
+
+_MOST_LOST_LOADS: Final = 5
 
 
 class RedisLoad(Load):
@@ -28,7 +44,8 @@ class RedisLoad(Load):
     ) -> None:
         self._options = options
         self._pool = Pool(options)
-        self.checkpoints = self._checkpoints = Checkpoints(options, context, self._pool)
+        self._checkpoints = Checkpoints(options, context, self._pool)
+        self.checkpoints = self._checkpoints if context.resumes else None
         self.repeatable = options.kind != "stream"
         joins_tables = options.nest or (options.on_update == "merge" and len(schemas) > 1)
         needs_order = joins_tables or options.on_duplicate == "overwrite"
@@ -36,29 +53,47 @@ class RedisLoad(Load):
         self.forgets = self.repeatable and bool(options.expire)
         self._tally = Tally()
         self._start = Start.FULL
-        self._key_fields: dict[str, frozenset[str] | None] = {}
+        self._watch: Watch | None = None
+        self._evicted, self._began = 0, 0.0
+        # Another output's deletes could take a sample of shared keys away.
+        is_shared = options.nest or options.on_update == "merge"
+        may_go = isinstance(options.expire, Computed) or (is_shared and context.brings_changes)
+        self._takes_samples = not may_go
+        mirrors = []
         self._volatile: set[str] = set()
         for schema in schemas:
             with closing(Table(options, schema)) as table:
-                self._key_fields[schema.table] = table.key_fields()
+                mirrors.append(Mirror(table, schema, context))
                 if table.has_volatile_keys:
                     self._volatile.add(schema.table)
         with closing(Client(options)) as client:
             client.connect()
             self._check_commands(client)
-            self._evicted = _evicted(client)
             self._servers = _servers(client)
+            self._policy = evicting_policy(client, expires=bool(options.expire))
+        if self._policy:
+            context.note(
+                f"Redis has maxmemory-policy {self._policy}, so it drops rows when it reaches "
+                "maxmemory; for a complete copy, set noeviction"
+            )
+        self._keyspace = Keyspace(options, self._pool, mirrors, context)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_tally": Tally(is_workers=True)}
+        return vars(self) | {"_tally": Tally(is_workers=True), "_watch": None}
 
     def check_worker(self) -> None:
         with self._pool.client() as client:
             if self._servers and self._servers.isdisjoint(_servers(client)):
                 raise JobError("'url' leads to another Redis there; name one for every worker")
 
-    def collect(self, receipt: tuple[str, pl.Series]) -> None:
-        scope, digests = receipt
+    def collect(self, receipt: Receipt) -> None:
+        table, scope, digests, marks, met, samples = receipt
+        mirror = self._keyspace.mirrors[table]
+        self._pool.offsets.is_complete = False
+        mirror.met |= met
+        if mirror.marks is not None:
+            mirror.marks += marks
+        self._tally.samples += samples[: max(0, MOST_SAMPLES - len(self._tally.samples))]
         if repeats := self._tally.seen.setdefault(scope, Seen()).repeated_digests(digests).sum():
             raise RunError(
                 f"{repeats:,} row(s) have the same place in Redis as rows of another worker, and "
@@ -85,17 +120,25 @@ class RedisLoad(Load):
                 f"the Redis key of {schema.table} differs each time that it is built, so a changed "
                 "row's old key could not be found; make it from the row's fields"
             )
-        fields = self._key_fields[schema.table]
+        fields = self._keyspace.mirrors[schema.table].key_fields
         return schema.key if fields is not None and not fields else fields
 
     def start(self, start: Start, *, reconciles: bool) -> None:
         if reconciles:
             raise JobError("Redis cannot tell which keys were this job's; follow the source's log")
         self._start = start
+        self._keyspace.start(start)
+
+    def leftovers(self, schema: Schema) -> str | None:
+        return self._keyspace.leftovers(schema.table)
+
+    def recover(self) -> None:
+        with self._pool.client() as client:
+            self._keyspace.claim(client)
 
     def explain(self, batch: Batch, context: Context) -> Sequence[tuple[str, str]]:
         if batch.is_truncation:
-            return [("command", "remove every key of the table")]
+            return [("command", "at the commit, remove the keys whose rows did not come again")]
         lines = []
         with closing(Table(self._options, batch.schema)) as table:
             for action in table.actions(batch, context):
@@ -105,51 +148,91 @@ class RedisLoad(Load):
 
     def begin(self) -> None:
         self._tally.seen.clear()  # a later round may well bring a row again
+        self._tally.samples.clear()
+        self._tally.seen_tables.clear()
+        self._began = time.monotonic()
+        with self._pool.client() as client:
+            self._watch = Watch(self._pool, client)
+            if self._policy and self._start is not Start.RESUME:
+                self._evicted = evictions(client)
+            self._keyspace.begin(client)
         if nest := self._options.nest:
             with self._pool.client() as client:
                 reply = client.ask(NESTS_KEY, ("SADD", NESTS_KEY, nest_record(nest)))
                 if type(reply) is Refusal:
-                    cause = client.failure(reply) or "it is in use for something else"
-                    raise client.error_for(reply)(
-                        f"cannot record the nest in {NESTS_KEY.decode()}: {cause}"
-                    )
+                    raise client.error(reply, f"cannot record the nest in {NESTS_KEY.decode()}: ")
 
     def writer(self, schema: Schema, part: int, context: Context) -> Writer:
         resumes = self._start is Start.RESUME
-        return RedisWriter(self._pool, schema, self._tally, context, resumes=resumes)
+        mirror, samples = self._keyspace.mirrors[schema.table], self._takes_samples and not resumes
+        return RedisWriter(
+            self._pool, mirror, self._tally, context, resumes=resumes, takes_samples=samples
+        )
 
     def commit(self, receipts: Sequence[Any], context: Context) -> None:
-        self._checkpoints.publish()
-        if self._start is Start.RESUME:  # such rounds are small and many
-            return
-        if self._start is Start.RESET:
-            context.note("keys that earlier runs wrote, and this one did not, remain in Redis")
+        assert self._watch is not None
+        is_load = self._start is not Start.RESUME  # other rounds are small and many
         with self._pool.client() as client:
-            if (evicted := _evicted(client) - self._evicted) > 0:
-                context.note(
-                    f"Redis evicted {evicted:,} keys during the run to stay within maxmemory, so "
-                    "some rows may be gone"
+            try:
+                has_checkpoint = self._checkpoints.is_intact(client)
+                self._watch.require_same_servers(client)
+                if is_load:
+                    self._require_load(client, has_checkpoint, context)
+                elif not has_checkpoint:
+                    raise LostDataError
+                self._keyspace.commit(client, context)
+                self._checkpoints.publish(client)
+                if is_load:
+                    self._withdraw_after_restart(client, self._watch)
+            except TransientError:  # the next plan must know that rows were written
+                self._keyspace.claim(client, again=True)
+                raise
+        self._options.experience.lost_loads = 0
+
+    def _withdraw_after_restart(self, client: Client, watch: Watch) -> None:
+        """A first checkpoint has no earlier one whose loss would show a restart just before it."""
+        try:
+            watch.require_same_servers(client)
+        except TransientError:
+            self._checkpoints.remove(client)
+            raise
+
+    def _require_load(self, client: Client, has_checkpoint: bool, context: Context) -> None:
+        """Raise if a server that kept running has lost the load's rows."""
+        evicted = evictions(client) - self._evicted if self._policy else 0
+        shares = found_shares(client, self._tally.samples)
+        expire = self._options.expire
+        if isinstance(expire, int) and 0 < expire < time.monotonic() - self._began + 1:
+            shares = []
+        if evicted > 0:
+            if self.checkpoints and not (has_checkpoint and min(shares, default=1) == 1):
+                raise RunError(
+                    f"Redis evicted {evicted:,} keys during the load ({self._policy}), some of "
+                    f"the job's among them, and no later round would bring them; {MEMORY_REMEDY}"
                 )
+            context.note(
+                f"Redis evicted {evicted:,} keys during the run to stay within maxmemory, so "
+                "some rows may be gone"
+            )
+        elif not has_checkpoint or 0 in shares:
+            self._options.experience.lost_loads += 1
+            if self._options.experience.lost_loads >= _MOST_LOST_LOADS:
+                raise RunError(
+                    f"Redis lost keys during {_MOST_LOST_LOADS} loads in a row; find what deletes "
+                    f"them or, if it evicts them, {MEMORY_REMEDY}"
+                )
+            raise LostDataError
 
     def abandon(self) -> None:
         self._pool.abandon()
 
     def close(self) -> None:
+        self._keyspace.close()
         self._pool.close()
 
 
-def _info(client: Client, section: str, name: bytes) -> list[bytes]:
-    """Return each server's value. One whose user may not run INFO gives none."""
-    reports = b"".join(each for each in client.survey(("INFO", section)) if type(each) is bytes)
-    return re.findall(rb"^%b:(\w+)" % name, reports, re.MULTILINE)
-
-
-def _evicted(client: Client) -> int:
-    return sum(map(int, _info(client, "stats", b"evicted_keys")))
-
-
-def _servers(client: Client) -> set[bytes]:
-    return set(_info(client, "server", b"run_id"))
+def _servers(client: Client) -> set[str]:
+    return {report["run_id"] for report in info(client, "server") if "run_id" in report}
 
 
 def _shown(argument: Argument) -> str:

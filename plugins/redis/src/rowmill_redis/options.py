@@ -1,12 +1,23 @@
 """Options that the destination and the lookup share, and the destination's option groups."""
 
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import attrs
 
 from rowmill import Expression, JobError, Language, component, option
+
+
+@attrs.define
+class Experience:
+    """What one plan of a job leaves for the next, when a run is tried again."""
+
+    nodes: set[tuple[str, int | None]] = attrs.field(factory=set)
+    """A cluster's nodes, since the one in the URL may be the one that was lost."""
+    lost_loads: int = 0
+    """How many loads in a row lost keys on a server that did not restart."""
 
 
 @component
@@ -30,6 +41,10 @@ class Server:
     retry_seconds: float = option(
         "How long a lost server is tried again.", default=60, validator=attrs.validators.ge(0)
     )
+
+    @cached_property
+    def experience(self) -> Experience:
+        return Experience()
 
 
 @component

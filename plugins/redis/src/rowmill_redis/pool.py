@@ -10,6 +10,7 @@ from typing import Any
 from rowmill import Schema
 from rowmill_redis.client import Client
 from rowmill_redis.destination import RedisDestination
+from rowmill_redis.replication import Offsets
 from rowmill_redis.table import Table
 
 
@@ -19,6 +20,7 @@ class Pool:
     def __init__(self, options: RedisDestination) -> None:
         self._options = options
         self._ended = threading.Event()
+        self.offsets = Offsets()
         self._clients: list[Client] = []
         self._tables: dict[str, list[Table]] = defaultdict(list)
 
@@ -31,7 +33,7 @@ class Pool:
             client = self._clients.pop()
             client.drop_closed()
         except IndexError:
-            client = Client(self._options, self._ended)
+            client = Client(self._options, self._ended, self.offsets)
             client.learn_slots()
         with _returned(client, self._clients):
             yield client
@@ -42,6 +44,12 @@ class Pool:
         table = idle.pop() if idle else Table(self._options, schema)
         with _returned(table, idle):
             yield table
+
+    def losses(self, lent: Client) -> int:
+        """Count the connections that have broken so far. No other client may be in use."""
+        for client in self._clients:
+            client.drop_closed()
+        return sum(client.losses for client in (lent, *self._clients))
 
     def abandon(self) -> None:
         self._ended.set()

@@ -1,16 +1,16 @@
 """Reading an output's keys again, each as one row, so that they can be audited."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any, Final
 
 import attrs
 
-from rowmill import Batch, Context, Reader, Row, RunError, Schema, Source, decode_json
-from rowmill_redis.client import Client, Requests
-from rowmill_redis.connection import Command, Refusal
+from rowmill import Batch, Context, Reader, Row, Schema, Source, decode_json
+from rowmill_redis.client import Client
+from rowmill_redis.connection import Command
 from rowmill_redis.destination import RedisDestination
+from rowmill_redis.shapes import glob
 from rowmill_redis.table import Table
 
 _KEY: Final = "(key)"
@@ -40,7 +40,8 @@ class _Reader(Reader):
         self._prefixes = {}
         for schema in schemas:
             with closing(Table(options, schema)) as table:
-                self._prefixes[schema.table] = table.own_keys[0] if table.own_keys else ""
+                is_own = table.has_default_key and not options.nest
+                self._prefixes[schema.table] = table.shape().prefix if is_own else ""
                 self._type = table.layout.redis_type
         if len(schemas) > 1 and not all(self._prefixes.values()):
             self._prefixes = {"all keys": ""}
@@ -49,23 +50,13 @@ class _Reader(Reader):
         self._client.connect()
 
     def read(self, partition: Schema) -> Iterator[Batch]:
-        glob = re.sub(r"[][*?\\]", r"\\\g<0>", self._prefixes[partition.table]) + "*"
-        for found in self._client.scan(glob.encode()):
-            types = self._ask(found, ("TYPE",))
+        command, *more = _READS[self._type]
+        for found in self._client.scan(glob(self._prefixes[partition.table])):
+            types = self._client.each("TYPE", found)
             keys = [key for key, kind in zip(found, types, strict=True) if kind == self._type]
-            pairs = zip(keys, self._ask(keys, _READS[self._type]), strict=True)
+            pairs = zip(keys, self._client.each(str(command), keys, *more), strict=True)
             rows = [{**row, _KEY: _text(key)} for key, reply in pairs for row in self._rows(reply)]
             yield Batch.from_documents(partition, rows)
-
-    def _ask(self, keys: list[bytes], command: Command) -> list[Any]:
-        requests = Requests.none()
-        for key in keys:
-            requests.add(key, [(command[0], key, *command[1:])])
-        replies = self._client.run(requests).replies
-        for reply in replies:
-            if type(reply) is Refusal:
-                raise RunError(self._client.failure(reply) or f"Redis refused {command[0]!r}")
-        return replies
 
     def _rows(self, reply: Any) -> list[Row]:
         if reply is None:  # it expired meanwhile

@@ -12,6 +12,9 @@ class Seen:
     """64-bit digests, in sorted runs of falling length."""
 
     def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
         self._runs: list[pl.Series] = []
         self._recent: list[pl.Series] = []
         self._count = 0

@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack, suppress
 from typing import Any, Final, NamedTuple
 
 import attrs
@@ -14,8 +14,9 @@ from rowmill_redis import layouts
 from rowmill_redis.connection import Command
 from rowmill_redis.destination import LONGEST_EXPIRY_SECONDS, RedisDestination
 from rowmill_redis.documents import Json, Nested
-from rowmill_redis.layouts import Layout, Place
+from rowmill_redis.layouts import Layout, Path, Place
 from rowmill_redis.options import Computed
+from rowmill_redis.shapes import Shape
 from rowmill_redis.values import number
 
 _SNAPSHOT: Final = Mark(Op.SNAPSHOT)
@@ -43,6 +44,13 @@ class Action(NamedTuple):
     origin: Place | None = None
     """Where those are, if the row had another place."""
 
+    @property
+    def stores(self) -> bool:
+        """Whether the row is sure to be in Redis afterwards, which one of only nulls is not."""
+        return any(command[0] not in ("DEL", "HDEL") for command in self.commands) and not (
+            self.removes
+        )
+
 
 class Table:
     def __init__(self, options: RedisDestination, schema: Schema) -> None:
@@ -53,6 +61,8 @@ class Table:
         )
         self.unmet = set(options.named_fields if stored.open else ())
         """The chosen fields that no row has had so far."""
+        self.met: set[Path] | None = None
+        """Where `meet` puts what it learns, if anyone wants to know."""
         self._keyed, self._stored = schema, stored
         if nest:  # the parent's key is built as its own output builds it
             field = stored.by_name.get(nest.foreign_key, Field("", Type.TEXT))
@@ -75,21 +85,48 @@ class Table:
         return self._keys.volatile and self.options.kind != "stream"
 
     @property
-    def own_keys(self) -> tuple[str, str] | None:
-        """The shape of the keys that hold this table's rows and nothing else."""
-        return None if self.options.nest else self._keys.shape
+    def has_default_key(self) -> bool:
+        return self._keys.shape is not None
 
-    def stored_key_fields(self) -> list[str] | None:
-        """Name the top-level fields in which a hash or document repeats all of its key's values."""
-        reads, stored, targets = self._keys.reads, self._stored, self.options.targets
-        if self.options.kind not in ("hash", "json") or not reads:
+    def shape(self) -> Shape:
+        prefix, rest = self._keys.shape or self._keys.outline or ("", ".*")
+        example, names = prefix, self._keys.reads or ()
+        if prefix:
+            row = Batch.from_documents(Schema("", open=True), [dict.fromkeys(names, "1")])
+            with suppress(Exception):  # a plugin's builder may need values of other types
+                example = self._keys.build(row).item()
+        return Shape(prefix, rest, example, self.stored_names(self._keys.reads))
+
+    def declared_paths(self) -> frozenset[Path]:
+        """Name the fields that every row of a hash or document has, if only as nulls."""
+        if self._stored.open or not self.options.has_fields:
+            return frozenset()
+        return self._paths(self._stored.names)
+
+    def meet(self, stored: Batch) -> None:
+        """Learn the fields of rows that have no fixed ones."""
+        if self.met is not None:
+            rows = [stored.schema.names] if stored.is_columnar else stored.documents()
+            self.met.update(self._paths(set().union(*rows)))
+
+    def _paths(self, names: Collection[str]) -> frozenset[Path]:
+        if targets := self.options.targets:
+            return frozenset(path for name, path in targets if name in names)
+        return frozenset((name,) for name in names)
+
+    def stored_names(self, reads: Collection[str] | None) -> tuple[str, ...] | None:
+        """Name the top-level fields in which a hash or document holds all of these fields."""
+        stored, targets = self._stored, self.options.targets
+        if not (self.options.has_fields and reads):
             return None
         if any(name in self._keyed.by_name and name not in stored.by_name for name in reads):
             return None
         aliases = {name: path[0] for name, path in targets if name in reads and len(path) == 1}
         if not targets:
-            return list(reads)
-        return list(aliases.values()) if aliases.keys() == reads else None
+            return tuple(sorted(reads))
+        return (
+            tuple(map(aliases.__getitem__, sorted(reads))) if aliases.keys() == {*reads} else None
+        )
 
     def key_fields(self) -> frozenset[str] | None:
         nest, member = self.options.nest, self.layout.member_field
@@ -136,6 +173,7 @@ class Table:
         logs = isinstance(layout, layouts.Stream)
         removing = () if logs else (Op.BEFORE, Op.DELETE)
         documents = stored.documents()
+        self.meet(stored)
         self.unmet = {name for name in self.unmet if not any(name in row for row in documents)}
         rows = zip(keys, documents, _marks(stored), batch.positions.to_list(), strict=True)
         actions = []

@@ -1,26 +1,30 @@
 """Writing one table's batches: look at the keys, send the commands, check every reply."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import partial
-from typing import Final
+from itertools import islice
+from typing import Final, NamedTuple
 
 import attrs
 import polars as pl
 
-from rowmill import BadRowError, Batch, Context, Op, Schema, Writer
+from rowmill import BadRowError, Batch, Context, Op, Writer
 from rowmill_redis.client import UNANSWERED, Outcome, Requests
-from rowmill_redis.connection import Command, Refusal, pack
-from rowmill_redis.documents import NESTS_KEY, Json, nested_members
+from rowmill_redis.connection import Command, Refusal
+from rowmill_redis.documents import Json, nested_members
 from rowmill_redis.hashes import Hashes, encode_hashes
-from rowmill_redis.layouts import Hash, Place, Stream
+from rowmill_redis.layouts import Hash, Path, Place, Stream
+from rowmill_redis.mirror import Mirror, Stale
 from rowmill_redis.pool import Pool
 from rowmill_redis.seen import Seen
+from rowmill_redis.sweep import fields_of, start_marking
 from rowmill_redis.table import Action
-from rowmill_redis.truncation import truncate
 from rowmill_redis.values import column_text
+from rowmill_redis.watch import SAMPLE_ROWS, Sample
 
+MOST_SAMPLES: Final = 8
 _PIECE_ROWS: Final = 5000
 _PATIENCE_SECONDS: Final = 1
 _REMOVING: Final = (Op.BEFORE, Op.DELETE)
@@ -39,24 +43,48 @@ class Tally:
 
     written: int = 0
     seen: dict[str, Seen] = attrs.field(factory=dict)
+    seen_tables: set[str] = attrs.field(factory=set)
+    samples: list[Sample] = attrs.field(factory=list)
     is_workers: bool = False
     """Whether it is a worker's, which hands the places that it has seen to the run."""
 
 
+class Receipt(NamedTuple):
+    """What a worker has learned of one part."""
+
+    table: str
+    scope: str
+    seen: pl.Series
+    marks: list[pl.Series]
+    met: set[Path]
+    samples: list[Sample]
+
+
 class RedisWriter(Writer):
     def __init__(
-        self, pool: Pool, schema: Schema, tally: Tally, context: Context, *, resumes: bool
+        self,
+        pool: Pool,
+        mirror: Mirror,
+        tally: Tally,
+        context: Context,
+        *,
+        resumes: bool,
+        takes_samples: bool,
     ):
+        schema = mirror.schema
         with ExitStack() as stack:
             self._table = stack.enter_context(pool.table(schema))
             self._client = stack.enter_context(pool.client())
             self._lent = stack.pop_all()
         self._layout, self._name = self._table.layout, schema.table
         self._tally, self._context, self._resumes = tally, context, resumes
+        self._mirror, self._takes_samples = mirror, takes_samples
+        self._table.met = mirror.met if mirror.is_open and mirror.is_recorded else None
+        self._children: Sequence[str] = ()
         self._met_keys = False
         self._encoder = ThreadPoolExecutor(1, "rowmill-redis")
         self._sender = ThreadPoolExecutor(1, "rowmill-redis-send")
-        self._sent: tuple[Batch, pl.Series, Future[Outcome]] | None = None
+        self._sent: tuple[Batch, pl.Series, Future[Outcome], pl.Series] | None = None
         """Hashes that the server works on while the next batch is prepared."""
         self._abandon = pool.abandon
         # Tables may merge into one key, but not replace each other.
@@ -64,10 +92,10 @@ class RedisWriter(Writer):
         self._seen = Seen() if tally.is_workers else tally.seen.setdefault(self._scope, Seen())
 
     def write(self, batch: Batch) -> None:
-        if type(self._layout) is Json and not self._layout.merges:
-            self._learn_children(self._layout)
+        if type(self._layout) is Json:
+            self._children = self._layout.children = nested_members(self._client, self._name)
         if batch.is_truncation:
-            self._truncate()
+            self._truncate(batch)
         elif type(self._layout) is Hash and batch.marks is None:
             for part, hashes in self._context.on_good_rows(batch, self._hashes):
                 if not (hashes and self._write_hashes(part, hashes)):
@@ -75,21 +103,49 @@ class RedisWriter(Writer):
         elif not (type(self._layout) is Hash and self._write_changed_hashes(batch)):
             self._write_rows(batch)
 
-    def _truncate(self) -> None:
+    def _truncate(self, batch: Batch) -> None:
+        """Have the commit remove, or report, the keys that are not written after this."""
         self._settle()
-        if type(self._layout) is Stream:
-            self._context.note(f"{self._name} was emptied at the source; its streams are kept")
-        else:
-            truncate(self._table, self._name, self._client, self._context)
+        mirror, [mark] = self._mirror, batch.marks or ()
+        mirror.is_replaced = True
+        if self._name in self._tally.seen_tables:  # its rows may rightly come a second time
+            self._tally.seen[self._scope].clear()
+        keeps_keys = mirror.key_fields is not None and mirror.key_fields <= mark.unchanged
+        is_safe = mirror.is_excused or (keeps_keys and mark.unchanged and mirror.marks is None)
+        if mirror.stale is Stale.KEPT:
+            self._context.note(f"{self._name} was emptied or read again; its streams are kept")
+        elif mirror.stale is Stale.SWEPT or not is_safe:
+            start_marking(self._client, [mirror])
 
-    def finish(self) -> tuple[str, pl.Series] | None:
+    def _wrote(self, names: Iterable[bytes], places: Iterable[Place]) -> None:
+        """Remember rows that Redis has acknowledged."""
+        self._mirror.mark(names)
+        if self._wants_sample and (sample := list(islice(places, SAMPLE_ROWS))):
+            self._tally.samples.append(Sample(self._layout, sample))
+
+    @property
+    def _wants_sample(self) -> bool:
+        return self._takes_samples and len(self._tally.samples) < MOST_SAMPLES
+
+    def _removed(self, places: Collection[Place]) -> None:
+        """Take rows out of the samples, since they are gone for a good reason."""
+        if places and (samples := self._tally.samples):
+            gone = set(places)
+            samples[:] = [Sample(by, [p for p in kept if p not in gone]) for by, kept in samples]
+
+    def finish(self) -> Receipt | None:
         self._settle()
         for name in sorted(self._table.unmet):
             self._context.note(f"no row of {self._name} has the field {name!r}; check its spelling")
         self._encoder.shutdown()
         self._sender.shutdown()
         self._lent.close()
-        return (self._scope, self._seen.digests().unique()) if self._tally.is_workers else None
+        if not self._tally.is_workers:
+            return None
+        mirror, seen = self._mirror, self._seen.digests().unique()
+        marks, mirror.marks = mirror.marks or [], None if mirror.marks is None else []
+        samples, self._tally.samples = self._tally.samples, []
+        return Receipt(self._name, self._scope, seen, marks, mirror.met, samples)
 
     def abort(self) -> None:
         self._encoder.shutdown(cancel_futures=True)
@@ -105,6 +161,7 @@ class RedisWriter(Writer):
         if not stored.is_columnar:
             return None
         self._table.unmet.difference_update(stored.schema.names)
+        self._table.meet(stored)
         targets = self._layout.targets or [(name, (name,)) for name in stored.schema.names]
         fields = [(alias, column_text(stored.column(name))) for name, (alias,) in targets]
         if all(values.null_count() for _, values in fields):
@@ -130,7 +187,8 @@ class RedisWriter(Writer):
         held = self._held(keys.to_list())
         if set(held.values()) - {self._layout.redis_type}:
             return False
-        if held and merges and any(values.null_count() for _, values in hashes.fields):
+        has_nulls = any(values.null_count() for _, values in hashes.fields)
+        if held and merges and (has_nulls or self._mirror.sheds_fields):
             return False
         repeated = self._repeated(keys, partial(self._context.reject, batch), may_exist=bool(held))
         if repeated or (held and not guess):
@@ -139,17 +197,21 @@ class RedisWriter(Writer):
         for piece, encoding in pieces:
             requests = encoding.result()
             self._settle()
-            self._sent = batch, piece, self._sender.submit(self._client.run, requests)
+            self._sent = batch, piece, self._sender.submit(self._client.run, requests), keys
         return True
 
     def _settle(self) -> None:
         """Check the replies to what was sent, after which the client is free."""
         if self._sent:
-            (batch, piece, sending), self._sent = self._sent, None
+            (batch, piece, sending, keys), self._sent = self._sent, None
             outcome = sending.result()
             self._tally.written += len(piece) - len(outcome.refused)
             for index, error in self._bad_rows(outcome):
                 self._context.reject(batch, piece[index], error)
+            if outcome.refused:
+                piece = piece.filter(~piece.is_in(piece.gather(outcome.refused).to_list()))
+            keys = keys.gather(piece)
+            self._wrote(keys, map(Place, keys))
 
     def _write_changed_hashes(self, batch: Batch) -> bool:
         """Write each key's last state in bulk, or say that the changes need care one by one."""
@@ -174,11 +236,15 @@ class RedisWriter(Writer):
             for rows, clears in ((exists.arg_true(), True), ((~exists).arg_true(), False)):
                 if len(rows):
                     requests.extend(encode_hashes(hashes.take(rows), clears=clears))
-        for key in filter(held.__contains__, keys.filter(is_last & is_old)):
+        removed = list(filter(held.__contains__, keys.filter(is_last & is_old)))
+        for key in removed:
             requests.add(key, [("DEL", key)])
         if next(self._bad_rows(self._client.run(requests)), None):
             return False
         self._tally.written += batch.positions.n_unique()
+        self._removed(list(map(Place, removed)))
+        keys = keys.filter(is_last & ~is_old)
+        self._wrote(keys, map(Place, keys))
         return True
 
     def _encoded(
@@ -198,15 +264,28 @@ class RedisWriter(Writer):
         if set(held.values()) - {layout.redis_type}:
             actions = self._without_wrong_types(actions, held)
         if batch.marks is None and layout.overwrites:
-            places = pl.Series(values=[self._name_of(a.place) for a in actions], dtype=pl.Binary)
+            places = pl.Series(values=[layout.name_of(a.place) for a in actions], dtype=pl.Binary)
             repeated = self._repeated(
                 places, lambda i, error: self._reject(actions[i], error), may_exist=bool(held)
             )
             actions = [action for i, action in enumerate(actions) if i not in repeated]
-        present = set(held)
+        present, sheds = set(held), self._mirror.sheds_fields
+        joins = self._mirror.claim.merges
+        asked = {a.place.key for a in actions if joins and self._needs_fields(a, sheds)}
+        fields = self._fields(asked & present)
         requests, queued = Requests.none(), list[Action]()
         for action in actions:
             key, commands = action.place.key, action.commands
+            if joins:
+                if self._needs_fields(action, sheds) and key in present:
+                    if key not in fields:  # this batch has changed the key
+                        self._send(requests, queued)
+                        requests, queued = Requests.none(), []
+                        fields |= self._fields([key])
+                    commands = self._fitted(action, fields[key])
+                elif action.removes:
+                    commands = []
+                fields.pop(key, None)
             if action.omitted:
                 if action.origin or key not in present or layout.shares_keys:
                     self._send(requests, queued)  # what is read next must include these
@@ -214,25 +293,27 @@ class RedisWriter(Writer):
                     if (carried := self._carried(action)) is None:
                         continue
                     commands = carried + commands
-            elif commands and commands[0][0] == "DEL":
+            elif commands and commands[0][0] == "DEL" and not joins:
                 if len(commands) == 1 or commands[1][0] != "HSET":
                     if not action.removes:
                         self._context.count("rows with only nulls, which have no key")
                 elif key not in present:
                     commands = commands[1:]  # nothing to clear, so no transaction is needed
-            if not commands:
-                continue
             try:
-                requests.add(key, commands)
+                requests.add(key, commands or [("EXISTS", key)])  # so that it counts as written
             except UnicodeEncodeError:
                 self._reject(action, BadRowError(_NOT_UTF8))
                 continue
             queued.append(action)
-            if action.removes and not layout.shares_keys:
+            if action.removes and not (layout.shares_keys or joins):
                 present.discard(key)
             else:
                 present.add(key)
         self._send(requests, queued)
+
+    def _fields(self, keys: Collection[bytes]) -> dict[bytes, set[Path]]:
+        found = fields_of(self._client, self._mirror, self._layout, list(keys))
+        return dict(zip(keys, found, strict=True))
 
     def _without_wrong_types(self, actions: list[Action], held: dict[bytes, bytes]) -> list[Action]:
         wanted, kept = self._layout.redis_type, []
@@ -243,13 +324,27 @@ class RedisWriter(Writer):
                 self._reject(action, BadRowError(_WRONG_TYPE))
         return kept
 
-    def _name_of(self, place: Place) -> bytes:
-        return pack(place) if self._layout.shares_keys else place.key
+    def _fitted(self, action: Action, present: set[Path]) -> list[Command]:
+        """Add what takes a table's old fields out of a key that others may write to as well."""
+        mirror, key = self._mirror, action.place.key
+        own = mirror.own(present, self._children)
+        if action.removes:
+            return self._layout.unset(key, own, present - own)
+        lost = own - mirror.planned.fields
+        return self._layout.unset(key, lost, present - lost) + action.commands
+
+    def _needs_fields(self, action: Action, sheds: bool) -> bool:
+        if action.removes or not sheds:
+            return action.removes
+        # Where no schema fixes the fields, an update's absent ones are to be kept.
+        marks = action.batch.marks
+        return not (self._mirror.is_open and marks and marks[action.row].op is Op.UPDATE)
 
     def _repeated(
         self, places: pl.Series, reject: Callable[[int, BadRowError], None], *, may_exist: bool
     ) -> set[int]:
         """Apply `on_duplicate`, and return the rows to leave out."""
+        self._tally.seen_tables.add(self._name)
         repeated = self._seen.repeats(places, may_exist=may_exist).arg_true().to_list()
         if self._table.options.on_duplicate == "error":
             for index in repeated:
@@ -298,13 +393,6 @@ class RedisWriter(Writer):
         self._met_keys = bool(held)
         return held
 
-    def _learn_children(self, layout: Json) -> None:
-        records = self._client.ask(NESTS_KEY, ("SMEMBERS", NESTS_KEY))
-        if type(records) is not Refusal:
-            layout.children = nested_members(records, self._name)
-        elif records.code != "NOPERM":  # a user who may not read it can have nested nothing
-            self._stop_for(records)
-
     def _send(self, requests: Requests, actions: list[Action]) -> None:
         logs, resent = type(self._layout) is Stream, self._client.resent
         outcome = self._client.run(requests, repeatable=not logs)
@@ -315,8 +403,18 @@ class RedisWriter(Writer):
             self._tally.written += len(actions) - len(outcome.refused)
         else:
             self._tally.written += len({action.position for action in actions} - failed)
+        refused = set()
         for index, error in self._bad_rows(outcome):
             self._reject(actions[index], error)
+            refused.add(index)
+        self._remember([a for index, a in enumerate(actions) if index not in refused])
+
+    def _remember(self, actions: list[Action]) -> None:
+        if self._tally.samples:
+            self._removed([action.place for action in actions if not action.stores])
+        names = (self._layout.name_of(action.place) for action in actions if not action.removes)
+        last = {a.place: a for a in actions} if self._wants_sample else {}
+        self._wrote(names, (place for place, action in last.items() if action.stores))
 
     def _bad_rows(self, outcome: Outcome) -> Iterator[tuple[int, BadRowError]]:
         refusals = [outcome.replies[index] for index in outcome.refused]

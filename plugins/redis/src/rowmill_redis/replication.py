@@ -1,0 +1,43 @@
+"""How far each primary's history had come, to tell whether its successor has all of it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+Report = Mapping[str, str]
+
+
+def parse_info(reply: Any) -> Report:
+    text = reply.decode(errors="replace") if type(reply) is bytes else ""
+    return dict(re.findall(r"^(\w+):(\S*)", text, re.MULTILINE))
+
+
+class Offsets:
+    """The replication offset that followed the last acknowledged write, for each history."""
+
+    def __init__(self) -> None:
+        self.is_complete = False
+        """Whether every write since `restart` is covered. Clients report only while it is."""
+        self._reached: dict[str, int] = {}
+
+    def restart(self, reports: Iterable[Report]) -> None:
+        self.is_complete, self._reached = True, {}
+        for report in reports:
+            self.note(report)
+
+    def note(self, report: Report) -> None:
+        if not (history := report.get("master_replid")):
+            self.is_complete = False
+        elif report.get("connected_slaves", "0") == "0":  # its offset may stand still
+            self._reached[history] = 2**63
+        else:
+            offset = int(report["master_repl_offset"])
+            self._reached[history] = max(offset, self._reached.get(history, 0))
+
+    def is_continued(self, old: Report, successors: Iterable[Report]) -> bool:
+        history = old.get("master_replid", "")
+        return self.is_complete and any(
+            each.get("master_replid2") == history
+            and int(each["second_repl_offset"]) > self._reached[history]
+            for each in successors
+        )
