@@ -289,8 +289,9 @@ def test_new_and_lost_columns_double_nothing(sqlite):
     sqlite.execute("ALTER TABLE t ADD n int DEFAULT 3; INSERT INTO t (id) VALUES (2)")
     assert [load(source(sqlite)).written for _ in range(2)] == [1, 0]
     sqlite.execute("ALTER TABLE t DROP n")
-    with pytest.raises(RunError, match=r"lost its column 'n'.*reset"):
-        load(source(sqlite))
+    add(sqlite, (0, TIMES[1]))
+    assert load(source(sqlite)).written == 1
+    assert ids() == [0, 1, 2]
 
 
 def test_each_table_has_its_cursor_and_a_new_table_loads_in_full(database):

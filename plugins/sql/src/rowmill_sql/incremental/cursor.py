@@ -70,6 +70,10 @@ class Cursor:
             floor=_lowest([*floors, *holds.values()]),
         )
 
+    def reaches(self, value: Value) -> bool:
+        """Say whether any row has this value or a higher one."""
+        return self._find("max", f"{self._usable()} AND {self._is('>=', value)}") is not None
+
     def settled(self, bounds: Bounds) -> str:
         """Return the condition for rows that are taken to have been delivered."""
         if bounds.floor is None:

@@ -9,7 +9,7 @@ again if it is at most LIMIT rows ("Simple Set Sketching", Houen, Pagh and Walze
 import struct
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Final
+from typing import ClassVar, Final, Self
 
 import msgspec
 import polars as pl
@@ -18,44 +18,59 @@ import polars_hash
 from rowmill import Batch, encode_json
 
 LIMIT: Final = 50_000
-_SIZES: Final = (21_839, 21_841, 21_851)  # primes, so that a XOR of digests lands anywhere
-_STARTS: Final = (0, *accumulate(_SIZES))
 _MOST_ROUNDS: Final = 200
 
 
 class Seen(msgspec.Struct, frozen=True):
     """Some rows' digests. Identical rows count as many as there are."""
 
+    limit: ClassVar[int] = LIMIT
+    sizes: ClassVar[Sequence[int]] = (21_839, 21_841, 21_851)
+    """How many groups there are of each kind: primes, so that a XOR of digests lands anywhere."""
+
     rows: int = 0
     packed: bytes = b""
 
     @classmethod
-    def of(cls, digests: pl.Series) -> "Seen":
+    def of(cls, digests: pl.Series) -> Self:
         distinct = _numbered(digests)
-        words = distinct.sort().to_list() if len(digests) <= LIMIT else _folded(distinct)
+        is_few = len(digests) <= cls.limit
+        words = distinct.sort().to_list() if is_few else _folded(distinct, cls.sizes)
         return cls(len(digests), struct.pack(f"<{len(words)}Q", *words))
 
     def additions(self, digests: pl.Series) -> pl.Series | None:
         """Return the digests beyond those remembered, or None if too many differ to tell."""
         words = struct.unpack(f"<{len(self.packed) // 8}Q", self.packed)
         distinct = _numbered(digests)
-        if self.rows <= LIMIT or not len(digests):
+        if self.rows <= self.limit or not len(digests):
             return digests.filter(~distinct.is_in(_series(words).implode()))
-        differing = _unfolded([a ^ b for a, b in zip(words, _folded(distinct), strict=True)])
+        pairs = zip(words, _folded(distinct, self.sizes), strict=True)
+        differing = _unfolded([a ^ b for a, b in pairs], self.sizes)
         if differing is None:
             return None
         return digests.filter(distinct.is_in(_series(list(differing)).implode()))
 
 
+class Sketch(Seen, frozen=True):
+    """The same in a sixteenth of the space."""
+
+    limit: ClassVar[int] = 3_000
+    sizes: ClassVar[Sequence[int]] = (1_361, 1_367, 1_373)
+
+
 def digests_of(batch: Batch, names: Sequence[str], secret: bytes) -> pl.Series:
     """Return a keyed 64-bit digest of these fields for each row."""
     if batch.is_columnar and names:
-        frame = pl.DataFrame({f"c{i}": batch.column(name).text() for i, name in enumerate(names)})
-        sizes = pl.all().str.len_bytes().cast(pl.String).fill_null("").name.prefix("size")
-        texts = frame.select(text=pl.concat_str(sizes, pl.all().fill_null(""), separator=","))
-    else:
-        rows = ([row[name] for name in names] for row in batch.documents())
-        texts = pl.Series("text", [encode_json(row).decode() for row in rows], pl.String).to_frame()
+        return digests_of_texts([batch.column(name).text() for name in names], secret)
+    rows = ([row[name] for name in names] for row in batch.documents())
+    texts = pl.Series("text", [encode_json(row).decode() for row in rows], pl.String)
+    return texts.to_frame().select(_digest(secret)).to_series()
+
+
+def digests_of_texts(columns: Sequence[pl.Series], secret: bytes) -> pl.Series:
+    frame = pl.DataFrame({f"c{i}": column for i, column in enumerate(columns)})
+    sizes = pl.all().str.len_bytes().cast(pl.String).fill_null("").name.prefix("size")
+    texts = frame.select(text=pl.concat_str(sizes, pl.all().fill_null(""), separator=","))
     return texts.select(_digest(secret)).to_series()
 
 
@@ -64,7 +79,7 @@ def joined(parts: Sequence[pl.Series]) -> pl.Series:
 
 
 def _digest(secret: bytes) -> pl.Expr:
-    digest = polars_hash.col("text").chash.hmac_sha256(key=secret.hex())
+    digest = polars_hash.col("text").chash.hmac_sha256(key=(secret or b"no key").hex())
     words: pl.Expr = digest.str.head(16).str.decode("hex").bin.reinterpret(dtype=pl.UInt64)
     return words.alias("digest")
 
@@ -82,27 +97,29 @@ def _numbered(digests: pl.Series) -> pl.Series:
     return frame.select(pl.when(copy=0).then("digest").otherwise(_digest(b"copy"))).to_series()
 
 
-def _folded(digests: pl.Series) -> list[int]:
-    groups, frame = [0] * _STARTS[-1], digests.to_frame()
-    for start, size in zip(_STARTS, _SIZES, strict=False):
+def _folded(digests: pl.Series, sizes: Sequence[int]) -> list[int]:
+    groups, frame = [0] * sum(sizes), digests.to_frame()
+    for start, size in _kinds(sizes):
         folded = frame.group_by(group=pl.col("digest") % size).agg(pl.col("digest").bitwise_xor())
         for group, word in folded.iter_rows():
             groups[start + group] = word
     return groups
 
 
-def _groups_of(digest: int) -> list[int]:
-    return [start + digest % size for start, size in zip(_STARTS, _SIZES, strict=False)]
+def _kinds(sizes: Sequence[int]) -> list[tuple[int, int]]:
+    """Return where each kind of group starts, and its size."""
+    return list(zip(accumulate(sizes, initial=0), sizes, strict=False))
 
 
-def _unfolded(groups: list[int]) -> set[int] | None:
+def _unfolded(groups: list[int], sizes: Sequence[int]) -> set[int] | None:
     """Take out each digest that is alone in a group, which leaves others alone in theirs."""
     found: set[int] = set()
-    pending = set(range(len(groups)))
+    pending, kinds = set(range(len(groups))), _kinds(sizes)
     for _ in range(_MOST_ROUNDS):
         touched: set[int] = set()
         for group in sorted(pending):
-            if (word := groups[group]) and group in (homes := _groups_of(word)):
+            word = groups[group]
+            if word and group in (homes := [start + word % size for start, size in kinds]):
                 found ^= {word}  # one that only looked alone is found, and undone, a second time
                 touched.update(homes)
                 for home in homes:

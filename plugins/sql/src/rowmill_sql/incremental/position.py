@@ -7,6 +7,7 @@ import msgspec
 
 from rowmill import RunError
 from rowmill_sql.incremental.digests import Seen
+from rowmill_sql.incremental.outline import Outline
 
 FORMAT_VERSION: Final = 1
 RESET: Final = "run 'rowmill reset' to load everything again"
@@ -35,6 +36,8 @@ class TablePosition(msgspec.Struct, frozen=True, kw_only=True):
     cursor: str
     options: dict[str, str]
     """A digest of each thing that decides which rows are read."""
+    hints: dict[str, str] = {}
+    """Short digests of the same, for when the job's keys have changed."""
     bounds: Bounds
     digested: tuple[str, ...]
     """The columns that `seen` covers."""
@@ -42,6 +45,12 @@ class TablePosition(msgspec.Struct, frozen=True, kw_only=True):
     """The rows from the floor on, and those without a usable cursor."""
     top_key: tuple[str, int] | None = None
     """Their key's name and highest value, if it is one integer that no step protects."""
+    outline: Outline | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The table's columns, as far as they were recorded."""
+        return tuple(self.outline.forms) if self.outline else self.digested
 
 
 class Position(msgspec.Struct, frozen=True, kw_only=True):

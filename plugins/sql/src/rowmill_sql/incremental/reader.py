@@ -1,11 +1,11 @@
 """The reader of a job with a cursor."""
 
-import hmac
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from rowmill import Batch, Context, Demand, JobError, did_you_mean, encode_json
+from rowmill import Batch, Context, Demand, JobError, did_you_mean
 from rowmill_sql.catalog import find_name
+from rowmill_sql.incremental.checks import changed, checks, cursor_option, hints, secret_of
 from rowmill_sql.incremental.cursor import Cursor
 from rowmill_sql.incremental.options import Incremental
 from rowmill_sql.incremental.position import RESET, Bounds, Position, TablePosition
@@ -23,7 +23,7 @@ class Partition(NamedTuple):
 class CursorReader(SqlReader):
     """All passes read one snapshot, and end at one position."""
 
-    resumes = True
+    resumes = rereads = True
 
     def __init__(
         self,
@@ -62,29 +62,39 @@ class CursorReader(SqlReader):
             )
         if saved is None:
             return
-        now = self._option_digests(table, demand)
-        changed = [name for name in now if saved.options.get(name) != now[name]]
-        if saved.bounds.top is not None and isinstance(saved.bounds.top, int) == cursor.is_time:
-            changed.append(f"the type of the cursor of {table}")
-        if changed:
-            yield f"{changed[0]} changed since the job's checkpoint; undo the change, or {RESET}"
+        secret = secret_of(saved, table, demand.secret or b"")
+        options = self._row_options(table)
+        del options[cursor_option(table)]
+        changes = changed(saved, options, secret)
+        if table not in demand.reread:  # or else no row depends on where the cursor stood
+            is_alike = _fits(saved, cursor)
+            if saved.cursor != cursor.name and not (is_alike and self._was_renamed(table, saved)):
+                changes.append(cursor_option(table))
+            elif not is_alike:
+                changes.append(f"the type of {cursor_option(table)}")
+        if changes:
+            yield f"{changes[0]} changed since the job's checkpoint; undo the change, or {RESET}"
 
-    def _option_digests(self, table: str, demand: Demand) -> dict[str, str]:
+    def _was_renamed(self, table: str, saved: TablePosition) -> bool:
+        """Say whether the cursor is a new column that goes on where a vanished one stood."""
+        cursor, schema = self._cursors[table], self._selections[table].schema
+        if saved.cursor in schema.by_name or cursor.name in saved.columns:
+            return False
+        return saved.bounds.floor is None or cursor.reaches(saved.bounds.floor)
+
+    def _row_options(self, table: str) -> dict[str, Any]:
+        """Return each thing that decides which rows are read."""
         request, selection = self._request, self._selections[table]
         source = selection.table
         # A file that moves together with the job stays the same database.
         address = self._session.address.replace(f"///{self._context.directory.resolve()}/", "///")
-        options = {
+        return {
             "the database": [address, self._session.database],
             "'query'": " ".join((selection.query or "").split()),
             f"the table behind {table}": source and [source.namespace, source.name],
-            f"the cursor of {table}": self._cursors[table].name,
+            cursor_option(table): self._cursors[table].name,
             "'where'": " ".join((request.where or "").split()),
             "'columns'": sorted(request.columns),
-        }
-        return {
-            name: hmac.digest(demand.secret or b"", encode_json(value), "sha256")[:8].hex()
-            for name, value in options.items()
         }
 
     def read(self, partition: Any) -> Iterator[Batch]:
@@ -98,26 +108,31 @@ class CursorReader(SqlReader):
             cursor,
             demand,
             self._context,
-            since=since.tables.get(table),
+            since=None if table in demand.reread else since.tables.get(table),
             end=end,
         )
         yield from reading.read(reconciles=self.reconciles)
+        options, (seen, outline) = self._row_options(table), reading.remembered()
         self._reached[table] = TablePosition(
             cursor=cursor.name,
-            options=self._option_digests(table, demand),
+            options=checks(options, demand.secret or b""),
+            hints=hints(options),
             bounds=end,
             digested=reading.digested,
-            seen=reading.seen(),
+            seen=seen,
+            outline=outline,
             top_key=reading.top_key,
         )
 
     def _end(self, table: str) -> Bounds:
         if table not in self._ends:
             saved = [since.tables.get(table) for _, since in self._passes]
-            earlier = [each.bounds if each else Bounds() for each in saved]
-            end = self._cursors[table].bounds(self._options, self._activity, earlier)
+            cursor = self._cursors[table]
+            earlier = [each.bounds if each and _fits(each, cursor) else Bounds() for each in saved]
+            end = cursor.bounds(self._options, self._activity, earlier)
             floors = [each.floor for each in earlier if isinstance(each.floor, int)]
-            if floors and isinstance(end.top, int) and end.top < max(floors):
+            is_reread = all(table in demand.reread for demand, _ in self._passes)
+            if floors and isinstance(end.top, int) and end.top < max(floors) and not is_reread:
                 self._context.note(
                     f"the cursor of {table} has gone back; if the table was filled anew, {RESET}"
                 )
@@ -132,6 +147,11 @@ class CursorReader(SqlReader):
 
     def estimate_rows(self) -> int | None:
         return None if any(since.tables for _, since in self._passes) else super().estimate_rows()
+
+
+def _fits(saved: TablePosition, cursor: Cursor) -> bool:
+    """Say whether the saved bounds are of the cursor's kind: times, or integers."""
+    return saved.bounds.top is None or isinstance(saved.bounds.top, int) != cursor.is_time
 
 
 def _cursors(

@@ -1,23 +1,34 @@
 """One pass over one table: the rows that its outputs lack, and what to remember for the next."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from typing import Final
+from functools import partial
+from typing import Final, NamedTuple
 
 import attrs
 import polars as pl
 
 from rowmill import Batch, Context, Demand, Field, Mark, Op, RunError, Type
 from rowmill_sql.catalog import SqlColumn
+from rowmill_sql.incremental.checks import secret_of
+from rowmill_sql.incremental.comparison import Comparison, Migration
 from rowmill_sql.incremental.cursor import NEVER, Cursor
 from rowmill_sql.incremental.digests import LIMIT, Seen, digests_of, joined
+from rowmill_sql.incremental.outline import Outline, Outliner
 from rowmill_sql.incremental.position import RESET, Bounds, TablePosition
 from rowmill_sql.selection import Selection
 from rowmill_sql.session import Session
 
 _FLAGS: Final = "rowmill: flags"
 _REMEMBER, _COMPARE = 1, 2
+
+
+class _Missing(NamedTuple):
+    """The compared rows that the outputs lack."""
+
+    digests: Callable[[Batch], pl.Series]
+    counts: Counter[int]
 
 
 class TablePass:
@@ -44,6 +55,11 @@ class TablePass:
             for name in selection.schema.names
             if demand.secret or not demand.protects(selection.name, name)
         )
+        self._secret = demand.secret or b""
+        is_protected = partial(demand.protects, selection.name)
+        self._outliner = Outliner(
+            selection.schema, cursor.name, self.digested, self._secret, is_protected
+        )
         self.top_key: tuple[str, int] | None = None
         self._key = _counting_key(selection, demand)
         # Many rows may come with a value that others had, as with dates. Their keys show them new.
@@ -53,8 +69,9 @@ class TablePass:
             above = f"{key} IS NOT NULL AND {key} > {since.top_key[1]:d}"
             self._above_top_key = f"({above} AND {unsettled})"
 
-    def seen(self) -> Seen:
-        return Seen.of(joined(self._remembered))
+    def remembered(self) -> tuple[Seen, Outline]:
+        seen = Seen.of(digests := joined(self._remembered))
+        return seen, self._outliner.outline(digests, seen)
 
     def read(self, *, reconciles: bool) -> Iterator[Batch]:
         cursor, since = self._cursor, self._since
@@ -64,9 +81,11 @@ class TablePass:
             for batch, flags in self._flagged(cursor.outside(later)):
                 self._remember(batch, flags)
                 yield batch
+            if reconciles and self._selection.name in self._demand.reread:
+                yield from self._keys(later)
             return
         missing = self._missing(since)
-        if missing is None or missing:
+        if missing is None or missing.counts:
             wanted = cursor.outside(cursor.settled(self._start), later)
         else:
             new = f"{cursor.vacant(self._start)} OR {self._above_top_key}"
@@ -77,63 +96,79 @@ class TablePass:
             if missing is None or not is_compared.any():
                 yield batch
                 continue
-            is_wanted = self._wanted(batch, is_compared, since, missing)
+            is_wanted = self._wanted(batch, is_compared, missing)
             yield batch.filter(is_wanted)
             if reconciles and not is_wanted.all():
                 yield self._present(batch.filter(~is_wanted))
         if reconciles:
             yield from self._keys(f"CASE WHEN {wanted} THEN 1 ELSE 0 END = 0")
 
-    def _missing(self, since: TablePosition) -> Counter[int] | None:
-        """Count the compared rows that the outputs lack, by digest. None stands for all."""
-        cursor, table = self._cursor, self._selection.name
-        dropped = [name for name in since.digested if name not in self._selection.schema.by_name]
-        settled = f"({cursor.settled(self._start)} AND {cursor.settled(self._end)})"
-        known = cursor.outside(settled, cursor.vacant(self._start), cursor.vacant(self._end))
-        parts = []
-        for batch, flags in self._flagged(f"{known} AND NOT ({self._above_top_key})"):
-            is_compared = (flags & _COMPARE) > 0
-            self._remember(batch, flags)
-            if since.digested == self.digested and (flags == _REMEMBER | _COMPARE).all():
-                parts.append(self._remembered[-1])
-            elif not dropped:
-                parts.append(self._digests(batch.filter(is_compared), since.digested))
-        if dropped and not since.seen.rows:
+    def _missing(self, since: TablePosition) -> _Missing | None:
+        """Find the compared rows that the outputs lack. None stands for all."""
+        table = self._selection.name
+        secret = secret_of(since, table, self._secret)
+        migration = Migration(since, self._selection.schema, self._cursor.name, secret)
+        change, merges = migration.change, self._demand.merges(table)
+        # The outline may miss a change in place, so outputs that merge get the rows again instead.
+        by_outline = migration.by_outline() if change and not merges else None
+        is_as_before = not change and (since.digested, secret) == (self.digested, self._secret)
+        comparisons = [way for way in (migration.by_whole_rows(), by_outline) if way]
+        whole, found = self._compared([] if is_as_before else comparisons)
+        if not since.seen.rows and len(whole):
             return None
-        added = None if dropped else since.seen.additions(joined(parts))
-        if added is not None:
-            return Counter(added.to_list())
-        cause = (
-            f"{table} has lost its column {dropped[0]!r}"
-            if dropped
-            else f"more than {LIMIT:,} of the last run's newest rows of {table} have changed"
+        for comparison, digests in zip(comparisons, found or [whole], strict=False):
+            if (counts := comparison.missing(digests, whole)) is not None:
+                if comparison.caveat and len(whole):
+                    self._context.note(f"{change}, {comparison.caveat}")
+                return _Missing(comparison.digests, counts)
+        if not (len(whole) or by_outline):
+            return _Missing(self._digests, Counter())
+        cause = change or (
+            f"more than {LIMIT:,} of the last run's newest rows of {table} have changed"
+            if since.seen.rows > LIMIT
+            else f"some rows of {table} differ only in its new columns"
         )
-        if not self._demand.merges(table):
+        if not merges:
             raise RunError(
                 f"{cause}, so late rows cannot be told from those delivered, and an output would "
                 f"get some twice; {RESET}"
             )
-        self._context.note(f"{cause}, so its newest rows were merged again")
+        self._context.note(f"{cause}, so the newest rows were merged again")
         return None
 
-    def _wanted(
-        self, batch: Batch, is_compared: pl.Series, since: TablePosition, missing: Counter[int]
-    ) -> pl.Series:
+    def _compared(self, comparisons: list[Comparison]) -> tuple[pl.Series, list[pl.Series]]:
+        """Digest the rows that may have been delivered: whole, and for each comparison."""
+        cursor = self._cursor
+        settled = f"({cursor.settled(self._start)} AND {cursor.settled(self._end)})"
+        known = cursor.outside(settled, cursor.vacant(self._start), cursor.vacant(self._end))
+        whole: list[pl.Series] = []
+        found: list[list[pl.Series]] = [[] for _ in comparisons]
+        for batch, flags in self._flagged(f"{known} AND NOT ({self._above_top_key})"):
+            self._remember(batch, flags)
+            is_all = (flags == _REMEMBER | _COMPARE).all()
+            compared = batch if is_all else batch.filter((flags & _COMPARE) > 0)
+            whole.append(self._remembered[-1] if is_all else self._digests(compared))
+            for comparison, parts in zip(comparisons, found, strict=True):
+                parts.append(comparison.digests(compared))
+        return joined(whole), list(map(joined, found))
+
+    def _wanted(self, batch: Batch, is_compared: pl.Series, missing: _Missing) -> pl.Series:
         wanted, indexes = (~is_compared).to_list(), is_compared.arg_true()
-        digests = self._digests(batch.take(indexes), since.digested)
+        digests = missing.digests(batch.take(indexes))
         for index, digest in zip(indexes.to_list(), digests.to_list(), strict=True):
-            if missing.get(digest):
-                missing[digest] -= 1
+            if missing.counts.get(digest):
+                missing.counts[digest] -= 1
                 wanted[index] = True
         return pl.Series(wanted)
 
-    def _digests(self, batch: Batch, names: tuple[str, ...]) -> pl.Series:
-        return digests_of(batch, names, self._demand.secret or b"no key")
+    def _digests(self, batch: Batch) -> pl.Series:
+        return digests_of(batch, self.digested, self._secret)
 
     def _remember(self, batch: Batch, flags: pl.Series) -> None:
         if (is_kept := (flags & _REMEMBER) > 0).any():
             kept = batch if is_kept.all() else batch.filter(is_kept)
-            self._remembered.append(self._digests(kept, self.digested))
+            self._remembered.append(self._digests(kept))
+            self._outliner.add(kept)
             if self._key and isinstance(top := kept.column(self._key).values.max(), int):
                 self.top_key = max((self._key, top), self.top_key or (self._key, top))
 
