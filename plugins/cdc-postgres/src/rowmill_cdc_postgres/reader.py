@@ -5,6 +5,7 @@ from contextlib import closing
 from itertools import chain
 from typing import Any, NamedTuple
 
+import attrs
 import msgspec
 
 from rowmill import Batch, Context, Demand, JobError, Next, Reader, RunError, Schema, TransientError
@@ -35,7 +36,8 @@ class LogReader(Reader):
     def __init__(self, server: Server, request: Request, slot: str | None, context: Context):
         self._server, self._request, self._context = server, request, context
         requirements.refuse_server(server)
-        selections = server.session.plan(request)
+        # No row is read here, and `status` and `reset` must work whatever a policy hides.
+        selections = server.session.plan(attrs.evolve(request, allows_row_security=True))
         self._tables = catalog.describe(server, selections)
         with server.translating():
             self.locations = server.session.locations([s.table for s in selections if s.table])
@@ -75,7 +77,11 @@ class LogReader(Reader):
         if self._goal is None and demand.limit is None:
             tables, takes_snapshot = self._tables.values(), bool(new.reloads)
             of_server = requirements.unmet_by_server(
-                self._server, self._slot, tables, takes_snapshot=takes_snapshot
+                self._server,
+                self._slot,
+                tables,
+                takes_snapshot=takes_snapshot,
+                allows_row_security=self._request.allows_row_security,
             )
             require(chain(of_server, requirements.unmet_by_tables(tables, demand.full_images)))
         return [Piece(len(self._passes) - 1, table) for table in (None, *new.reloads)]

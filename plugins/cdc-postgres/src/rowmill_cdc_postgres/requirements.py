@@ -93,7 +93,12 @@ def _has_virtual_column(table: Followed) -> bool:
 
 
 def unmet_by_server(
-    server: Server, slot: Slot, tables: Collection[Followed], *, takes_snapshot: bool
+    server: Server,
+    slot: Slot,
+    tables: Collection[Followed],
+    *,
+    takes_snapshot: bool,
+    allows_row_security: bool,
 ) -> Iterator[Unmet]:
     [(level, user, may_replicate, slots, senders, slots_used, senders_used, may_create)] = (
         server.fetch(_SERVER)
@@ -111,8 +116,11 @@ def unmet_by_server(
             statement = f"ALTER SYSTEM SET {setting} = {needed + 8}"
             yield Unmet(f"{setting} is {allowed}, and {needed} are needed", statement, _RESTART)
     [(owns_tables, hides_rows)] = server.fetch(_ACCESS, [[table.oid for table in tables]])
-    if hides_rows:
-        problem = f"row-level security hides rows from {user} that the log would show"
+    if hides_rows and not allows_row_security:
+        problem = (
+            f"row-level security hides rows from {user} that the log would show, and "
+            "'row_security' is not allow"
+        )
         yield Unmet(problem, f"ALTER ROLE {user} BYPASSRLS")
     publication = slot.publication()
     if not (owns_tables and (publication.is_owned if publication else may_create)):

@@ -2,6 +2,9 @@
 
 import re
 from contextlib import ExitStack, closing
+from typing import Literal
+
+import attrs
 
 from rowmill import Context, JobError, Reader, component, option
 from rowmill_cdc.options import LogSource
@@ -15,6 +18,11 @@ class PostgresCdc(LogSource):
     slot: str | None = option(
         "The name of the replication slot and the publication. Default: one of this job's own.",
         default=None,
+    )
+    row_security: Literal["stop", "allow"] = option(
+        "What to do if row-level security applies to the user. With allow, a snapshot has only the "
+        "rows that it shows, while the log brings the changes of all rows.",
+        default="stop",
     )
 
     def __attrs_post_init__(self) -> None:
@@ -30,8 +38,9 @@ class PostgresCdc(LogSource):
 
         if dialect_of(self.address) != "postgresql":
             raise JobError("'url' must start with postgresql://; for MySQL, use 'mysql_cdc'")
+        request = attrs.evolve(self.request, allows_row_security=self.row_security == "allow")
         with ExitStack() as stack:
             server = stack.enter_context(closing(Server(self.address, context)))
-            reader = LogReader(server, self.request, self.slot, context)
+            reader = LogReader(server, request, self.slot, context)
             stack.pop_all()
         return reader

@@ -25,7 +25,7 @@ class Failure(NamedTuple):
     is_transient: bool = False
     """Whether the connection was lost, so that a new one may succeed."""
     remedy: str | None = None
-    """Set if a stored value is at fault, and the text names its column without quoting it."""
+    """Set if the cause is known, and the text names a column or table but quotes no value."""
 
 
 class Ranges(NamedTuple):

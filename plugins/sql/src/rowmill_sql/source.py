@@ -1,6 +1,7 @@
 """The `sql` source."""
 
 from contextlib import ExitStack, closing
+from typing import Literal
 
 from rowmill import Context, JobError, Reader, Source, component, option
 from rowmill_sql.dialects import open_session
@@ -38,6 +39,11 @@ class Sql(Source):
     )
     columns: tuple[str, ...] = option("Read only these columns, in this order.", default=())
     where: str | None = option("Read only the rows that meet this SQL condition.", default=None)
+    row_security: Literal["stop", "allow"] = option(
+        "What to do if PostgreSQL's row-level security applies to the user. With allow, only the "
+        "rows that it shows are read.",
+        default="stop",
+    )
     incremental: Incremental | None = option(
         "Read only what is new since the last run, as in {cursor: updated_at}.", default=None
     )
@@ -69,6 +75,7 @@ class Sql(Source):
             where=self.where,
             queries=self.queries or {},
             exclude=self.exclude,
+            allows_row_security=self.row_security == "allow",
         )
         with ExitStack() as stack:
             session = stack.enter_context(closing(open_session(self.url, context)))

@@ -113,7 +113,8 @@ def combined(columns: Sequence[pl.Series]) -> pl.Series:
 def _texts(batch: Batch, name: str) -> pl.Series:
     """Spell values so that a cursor or a key keeps its text in a wider type."""
     if not batch.is_columnar:
-        return pl.Series([encode_json(row[name]).decode() for row in batch.documents()], dtype=str)
+        texts = [encode_json(row[name]).decode() for row in batch.documents()]
+        return pl.Series(texts, dtype=pl.String)
     column = batch.column(name)
     if column.field.type in (Type.TIMESTAMP, Type.TIMESTAMPTZ):
         return column.text().str.strip_suffix("Z").str.strip_suffix("T00:00:00")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Final
+from typing import Final, NamedTuple
 
 import attrs
 import psycopg2
@@ -34,6 +34,18 @@ _TOKENS: Final = re.compile(
 )
 
 
+_HIDDEN_ROWS: Final = (
+    "have the user exempted, as by ALTER ROLE ... BYPASSRLS, or set 'row_security: allow' to take "
+    "only the rows that the policy shows"
+)
+
+
+class _Exported(NamedTuple):
+    snapshot: str
+    parents: dict[Table, bool]
+    request: Request
+
+
 class PostgresSession(Session):
     dialect = "postgresql"
     driver_error = psycopg2.Error
@@ -45,7 +57,7 @@ class PostgresSession(Session):
         self.database = info.dbname
         self.address = f"postgresql://{info.host}:{info.port}/{info.dbname}"
         self._was_interrupted = False
-        self._reads_every_table = False
+        self._request = Request(())
 
     def activity(self) -> Activity:
         return activity(self.catalog)
@@ -55,20 +67,24 @@ class PostgresSession(Session):
             # psycopg2 would run a second statement too, and that could end the transaction.
             if sql and any(token[0] == ";" for token in _TOKENS.finditer(without_ending(sql))):
                 raise JobError(f"{name!r} holds more than one statement; remove the others")
-        self._reads_every_table = request.has_wildcard
-        self.catalog.fetch(_BEGIN.format(""), [list(SETTINGS), list(SETTINGS.values())])
+        self._start(request)
 
-    def export(self) -> tuple[str, dict[Table, bool], bool]:
+    def _start(self, request: Request, snapshot: str | None = None) -> None:
+        self._request = request
+        # With it off, as for pg_dump, the server refuses a statement that a policy would affect.
+        settings = SETTINGS | {"row_security": "on" if request.allows_row_security else "off"}
+        sql, joined = (_JOIN, [snapshot]) if snapshot else ("", [])
+        self.catalog.fetch(_BEGIN.format(sql), [*joined, list(settings), list(settings.values())])
+
+    def export(self) -> _Exported:
         with self._planning("a snapshot to share", "run it with --workers 1"):
             [(name,)] = self.catalog.fetch("SELECT pg_export_snapshot()")
-        return name, self.catalog.parents, self._reads_every_table
+        return _Exported(name, self.catalog.parents, self._request)
 
-    def join(self, exported: tuple[str, dict[Table, bool], bool]) -> None:
-        name, self.catalog.parents, self._reads_every_table = exported
+    def join(self, exported: _Exported) -> None:
+        self.catalog.parents = exported.parents
         with self._planning("the run's snapshot", "have 'url' name one server for every worker"):
-            self.catalog.fetch(
-                _BEGIN.format(_JOIN), [name, list(SETTINGS), list(SETTINGS.values())]
-            )
+            self._start(exported.request, exported.snapshot)
 
     def ranges(self, selection: Selection, pieces: int) -> Ranges:
         if selection.query or not selection.table:
@@ -106,7 +122,7 @@ class PostgresSession(Session):
         return "ONLY " * self._is_read_alone(table) + self.qualified(table)
 
     def _is_read_alone(self, table: Table) -> bool:
-        return self._reads_every_table and self.catalog.parents.get(table, False)
+        return self._request.has_wildcard and self.catalog.parents.get(table, False)
 
     def prepare(self, selection: Selection) -> Selection:
         # This also takes the lock that keeps TRUNCATE and ALTER away until the table is read.
@@ -126,6 +142,8 @@ class PostgresSession(Session):
     def failure(self, error: Exception) -> Failure:
         assert isinstance(error, psycopg2.Error)
         found = failure(error)
+        if error.diag.source_function == "check_enable_rls":  # its code is that of any refusal
+            return found._replace(text=error.diag.message_primary or "", remedy=_HIDDEN_ROWS)
         is_locked_out = error.pgcode == "55P03"
         return found._replace(is_outage=True, is_transient=True) if is_locked_out else found
 
