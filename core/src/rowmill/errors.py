@@ -40,6 +40,13 @@ class BadRowError(RunError):
     """One row cannot be processed. Under `on_error: reject` it is set aside."""
 
 
+class NamesError(BadRowError):
+    """Concerns names within a document, which may be data, so only `quoting` gives them."""
+
+    quoting = ""
+    """The message for a job that protects nothing."""
+
+
 class OutputClosedError(RowmillError):
     """The reader of standard output went away, as `head` does."""
 

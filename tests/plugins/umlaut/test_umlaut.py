@@ -1,8 +1,12 @@
+import json
+from pathlib import Path
+
 import polars as pl
 import pytest
 
 import rowmill
 from rowmill_umlaut.transform import Umlaut
+from support import rowmill_cli
 
 
 def spelled(rows, **options):
@@ -52,3 +56,19 @@ def test_a_text_column_gets_room_for_its_longer_values():
     field = rowmill.Field("a", rowmill.Type.TEXT, nullable=False, source_type="char(3)", length=3)
     step = Umlaut(values=True).bind(rowmill.Schema("t", [field]), rowmill.Context())
     assert step.schema.fields == (rowmill.Field("a", rowmill.Type.TEXT, nullable=False, length=6),)
+
+
+@pytest.mark.parametrize(("on_error", "code"), [("stop", 1), ("reject", 3)])
+def test_names_that_collide_stay_hidden_where_the_job_protects(on_error, code):
+    Path("in.jsonl").write_text(json.dumps({"contacts": {"Jo Müller": 1, "Jo Mueller": 2}}))
+    job = {
+        "source": {"uses": "jsonl", "with": {"path": "in.jsonl"}},
+        "transform": [{"uses": "umlaut"}, {"uses": "drop", "with": {"fields": ["contacts"]}}],
+        "output": [{"uses": "jsonl", "with": {"path": "out.jsonl"}}],
+        "on_error": on_error,
+    }
+    Path("job.yaml").write_text(json.dumps(job))
+    said = rowmill_cli("run", "job.yaml", code=code).stderr
+    saved = [f.read_text() for f in Path().rglob("*") if f.is_file() and f.name != "in.jsonl"]
+    assert "would get the same name" in "".join(saved)
+    assert "Jo M" not in said + "".join(saved)

@@ -13,6 +13,7 @@ from rowmill.components.system_errors import system_errno
 from rowmill.errors import (
     BadRowError,
     JobError,
+    NamesError,
     OutputClosedError,
     RowmillError,
     RunError,
@@ -41,12 +42,17 @@ class Diagnostics:
     def __init__(self, job: Job, *, show_sensitive: bool = False) -> None:
         self._secrets = job.secrets
         self._is_sensitive = job.is_sensitive
+        self._protects = any(step.component.protects for step in job.steps)
         self.shows_sensitive = show_sensitive
 
     def describe(self, error: BaseException, *, on_rows: bool, saved: bool = False) -> str:
         """Describe an error. `saved` text goes to a file, where nothing lifts the hiding."""
         field = vars(error).get("rowmill_field")
         prefix = f"field {field!r}: " if field else ""
+        if isinstance(error, NamesError) and (
+            not self._protects or (self.shows_sensitive and not saved)
+        ):
+            return self._secrets.scrub(prefix + error.quoting)
         if isinstance(error, RowmillError):
             return self._secrets.scrub(prefix + str(error))
         text = prefix + type(error).__name__ + _code(error)

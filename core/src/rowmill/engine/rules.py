@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from difflib import get_close_matches
 from typing import Any, Final
 
 import attrs
@@ -16,6 +17,7 @@ from rowmill.errors import JobError, did_you_mean
 from rowmill.job.model import Job
 
 HOLD_BACK_ROWS: Final = 10_000
+_NEAR: Final = 0.75
 
 
 @attrs.frozen(eq=False)
@@ -40,7 +42,7 @@ class Rule:
         return [s for s in self.stages if s.step.rules.get(self.text) is Match.POSSIBLE]
 
     def problem(self, where: str) -> str:
-        names = {name for stage in self.stages for name in _known_paths(stage)}
+        names = {name for stage in self.stages for name in _known_paths(stage, self.text)}
         hint = did_you_mean(fold_name(self.text).replace("[]", ""), names)
         return (
             f"{self.stages[0].part.place}: the rule {self.text!r} matches no field {where}"
@@ -49,15 +51,23 @@ class Rule:
         )
 
 
-def _known_paths(stage: Stage) -> Iterator[str]:
+def _known_paths(stage: Stage, rule: str) -> Iterator[str]:
+    """A name in a document may be data, so it is a `*` unless the rule all but spells it."""
+    parts = fold_name(rule).replace("[]", "").split(".")
+
+    def shown(name: str) -> str:
+        is_near = get_close_matches(fold_name(name), parts, cutoff=_NEAR)
+        return name if is_near or stage.input.certain(name) else "*"
+
     def paths(value: Any, prefix: str) -> Iterator[str]:
         if isinstance(value, list):
             for item in value[:5]:
                 yield from paths(item, prefix)
         elif isinstance(value, dict):
             for name, item in value.items():
-                yield prefix + name
-                yield from paths(item, f"{prefix}{name}.")
+                path = prefix + shown(name)
+                yield from () if path.endswith("*") else [path]
+                yield from paths(item, f"{path}.")
 
     yield from () if stage.input.open else stage.input.names
     try:

@@ -13,9 +13,13 @@ from rowmill.data.column import Column
 from rowmill.data.schema import Field, Schema, Type
 from rowmill.data.selector import Selector, Spot
 from rowmill.data.values import Row
-from rowmill.errors import BadRowError, JobError
+from rowmill.errors import JobError, NamesError
 
 _REMOVED: Final = object()
+_UNNAMED_CLASH: Final = (
+    "two fields of one object would get the same name; rename or drop one first, or what holds "
+    "them (the names may be data; --show-sensitive shows them on a terminal)"
+)
 
 
 class NameTransform(Transform):
@@ -134,7 +138,9 @@ class _NameStep(FieldwiseStep):
                 value = None  # a column cannot be absent from one row
             if new in result:
                 first = next(n for n in source if n != name and self._new(n, parent) == new)
-                raise BadRowError(_clash(first, name, new))
+                error = NamesError(_UNNAMED_CLASH)
+                error.quoting = _clash(first, name, new)
+                raise error
             result[new] = value
         return result
 
