@@ -337,3 +337,43 @@ def test_the_command_line():
     reading = ("pipe", "from-debezium", "--path", FILE, "--key", "id")
     rowmill_cli(*reading, "to-sql", "--url", "sqlite:///copy.sqlite")
     assert copied() == [(1, "Kim")]
+
+
+def array(items):
+    return {"type": "array", "items": items}
+
+
+def unsent_forms(content):
+    """Yield a column's schema, a value, and how Debezium says that it has not changed."""
+    numbers = [byte - 256 * (byte > 127) for byte in content]
+    for scale in (0, 2):
+        decimals = array(named("Decimal", "bytes", scale=str(scale)))
+        near = [base64(n * 10**scale + (at == 3), 2) for at, n in enumerate(numbers)]
+        yield decimals, near, [base64(n * 10**scale, 2) for n in numbers]
+    variable = array(named("data.VariableScaleDecimal", "struct"))
+    parts = [{"scale": 0, "value": base64(n, 1)} for n in numbers]
+    yield variable, [part | {"scale": 1} for part in parts], parts
+    yield array({"type": "double"}), [1.5] * len(numbers), list(map(float, numbers))
+    yield array(named("time.Date", "int32")), [None] * len(numbers), numbers
+    yield array({"type": "bytes"}), ["AA=="], [b64encode(content).decode()]
+    yield array({"type": "string"}), ["00"], [content.hex()]
+
+
+@pytest.mark.parametrize("has_schema", [True, False])
+@pytest.mark.parametrize(
+    ("setting", "content"), [(UNSENT, UNSENT.encode()), ("hex:5f00ff41", b"_\0\xffA")]
+)
+def test_an_unchanged_array_of_any_type_is_left_alone(has_schema, setting, content):
+    schemas, values, unsent = (
+        {f"c{at}": each for at, each in enumerate(column)}
+        for column in zip(*unsent_forms(content), strict=True)
+    )
+    fields = USERS + [{"field": name, **schema} for name, schema in schemas.items()]
+    fields = fields if has_schema else None
+    append(event("c", after=user(1) | values, fields=fields))
+    sync(job := job_of(COPY, placeholder=setting))
+    [(_, _, *stored)] = copied()
+    append(event("u", after=user(1, "Sam") | unsent, fields=fields))
+    sync(job)
+    assert len(stored) == len(values)
+    assert copied() == [(1, "Sam", *stored)]

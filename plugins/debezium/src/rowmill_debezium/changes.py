@@ -1,10 +1,6 @@
 """From events to batches of changes."""
 
-import hashlib
-from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
-from uuid import UUID
 
 import attrs
 
@@ -22,17 +18,7 @@ from rowmill import (
     encode_json,
 )
 from rowmill_debezium.events import MISREAD, Event, Message, Origin, decoded, event_in
-
-
-def placeholders(text: str) -> list[Any]:
-    """Return how Debezium spells "not sent" in columns of text, bytes, arrays and maps."""
-    content = text.encode()
-    as_uuid = UUID(bytes=hashlib.md5(content, usedforsecurity=False).digest(), version=3)
-    as_base64 = b64encode(content).decode()
-    return [
-        *(text, as_base64, content.hex(), [text], [as_base64], list(content), [str(as_uuid)]),
-        *({text: text}, encode_json({text: text}).decode()),
-    ]
+from rowmill_debezium.placeholder import Placeholder
 
 
 @attrs.define
@@ -49,7 +35,7 @@ class Batcher:
     first_table: str
     """Where a message counts that names no table."""
     context: Context
-    placeholders: list[Any]
+    placeholder: Placeholder
     full_images: frozenset[str]
     trusts_postgres: bool
     _pending: dict[Origin, _Pending] = attrs.field(factory=dict, init=False)
@@ -150,7 +136,7 @@ class Batcher:
 
     def _row(self, spelt: Row, event: Event, schema: Schema) -> tuple[Row, set[str]]:
         """Return the fields that were sent, and the names of the others."""
-        unsent = {name for name, value in spelt.items() if value in self.placeholders}
+        unsent = self.placeholder.fields_in(spelt)
         row = decoded({n: value for n, value in spelt.items() if n not in unsent}, event.layout)
         if not schema.open and len(spelt) < len(schema.fields):  # it predates a column
             row = {name: row.get(name) for name in schema.by_name if name not in unsent}

@@ -8,6 +8,7 @@ from rowmill import BadRowError, Batch, Context, Demand, Field, JobError, Next, 
 from rowmill_debezium.changes import Batcher
 from rowmill_debezium.events import event_in
 from rowmill_debezium.inputs import Input, Span
+from rowmill_debezium.placeholder import Placeholder
 from rowmill_debezium.survey import Survey
 
 _NO_TABLE: Final = Schema("events", [Field("id", Type.JSON)], key=("id",), open=True)
@@ -24,12 +25,12 @@ class EventReader(Reader):
         events: Input,
         survey: Survey,
         context: Context,
-        placeholders: list[Any],
+        placeholder: Placeholder,
         *,
         trusts_postgres: bool,
     ) -> None:
         self._events, self._survey, self._context = events, survey, context
-        self._placeholders, self._trusts_postgres = placeholders, trusts_postgres
+        self._placeholder, self._trusts_postgres = placeholder, trusts_postgres
         survey.learn(events.sample())
         self._schemas = survey.schemas()
         for problem in survey.unmet():
@@ -105,7 +106,7 @@ class EventReader(Reader):
             schemas=self._schemas,
             first_table=self.schemas[0].table,
             context=self._context,
-            placeholders=self._placeholders,
+            placeholder=self._placeholder,
             full_images=self._demand.full_images,
             trusts_postgres=self._trusts_postgres,
         )

@@ -7,10 +7,10 @@ from functools import cached_property
 import attrs
 
 from rowmill import Context, JobError, Reader, Source, component, option
-from rowmill_debezium.changes import placeholders
 from rowmill_debezium.files import Files
 from rowmill_debezium.inputs import Input
 from rowmill_debezium.options import RedisStreams
+from rowmill_debezium.placeholder import Placeholder
 from rowmill_debezium.reader import EventReader
 from rowmill_debezium.survey import Survey
 from rowmill_files import Access, Finder, credentials_option, endpoint_option, region_option
@@ -71,7 +71,7 @@ class Debezium(Source):
                 events,
                 self._survey,
                 context,
-                placeholders(self.placeholder),
+                Placeholder(self.placeholder),
                 trusts_postgres=self.replica_identity_full,
             )
             stack.pop_all()
