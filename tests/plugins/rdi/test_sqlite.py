@@ -166,3 +166,34 @@ def test_a_declared_type_holds_for_every_value(text):
 )
 def test_usual_expressions_declare_their_type(text, logical):
     assert Sqlite().compile(text).bind(GOODS).field.type is logical
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "qty",
+        "+qty",
+        "CASE WHEN qty IS NULL THEN 0 ELSE qty END",
+        "CASE WHEN qty > 9 THEN 9 WHEN n THEN qty END",
+        "coalesce(absent, qty, 0)",
+        'ifnull("doc.qty", 0)',
+        "iif(n, qty, other)",
+        "nullif(qty, 0)",
+        "max(qty, 0)",
+        "(SELECT qty AS q)",
+    ],
+)
+def test_a_number_from_json_passes_with_all_its_digits(text):
+    numbers = [Decimal("1.5"), Decimal("2.50"), Decimal("0.10000000000000000001"), 3, 0.25]
+    rows = [{"qty": qty, "doc": {"qty": qty}, "n": 1, "other": Decimal("0.1")} for qty in numbers]
+    assert repr(evaluate(text, *rows)) == repr(numbers)
+
+
+def test_a_number_from_json_is_text_only_where_the_expression_makes_it_so():
+    row = {"qty": Decimal("1.50"), "code": "1.50"}
+    for text in ("iif(1, code, qty)", "iif(1, qty || '', qty)", "CAST(qty AS TEXT)"):
+        assert evaluate(text, row) == ["1.50"]
+    assert evaluate("qty", row, for_key=True) == ["1.50"]
+    assert evaluate("json_object('q', qty, 'l', json_array(qty))", row) == ['{"q":1.5,"l":[1.5]}']
+    with pytest.raises(BadRowError, match="would round"):
+        evaluate("json_array(qty)", {"qty": Decimal("0.10000000000000000001")})

@@ -1,5 +1,6 @@
 """Evaluating SQLite expressions on batches."""
 
+import os
 from collections.abc import Iterable
 from contextlib import closing
 from decimal import Decimal
@@ -28,6 +29,11 @@ from rowmill_rdi.sqlite.statement import Statement, connect, prepare
 
 _BOUND_AS_THEY_ARE: Final = frozenset({type(None), bool, int, float, str, bytes})
 _FLOAT_DIGITS: Final = 15
+_STAND_IN: Final = os.urandom(16)
+"""Starts a blob that takes a number's place on its way to the result, so that no digit is lost."""
+
+_Exact = dict[tuple[int, Any], Decimal]
+"""The numbers that may come back as results, by their row and by what was bound for them."""
 
 
 @component
@@ -92,6 +98,23 @@ class _Formula(Formula):
 
         return compared_with_numbers(self._statement.sql, is_text)
 
+    @cached_property
+    def _returned(self) -> set[str]:
+        from rowmill_rdi.sqlite.comparisons import returned
+
+        return set() if self._for_key else self._of_json(returned(self._statement.sql))
+
+    @cached_property
+    def _put_into_json(self) -> set[str]:
+        from rowmill_rdi.sqlite.comparisons import put_into_json
+
+        return set() if self._for_key else self._of_json(put_into_json(self._statement.sql))
+
+    def _of_json(self, parameters: set[str]) -> set[str]:
+        """Leave out the decimal columns, which are text to RDI. A number in JSON is not."""
+        columns = {field.name for field in self._schema.fields if field.type is Type.DECIMAL}
+        return {each for each in parameters if self._statement.references[each] not in columns}
+
     def _path(self, name: str) -> list[str]:
         return [name] if name in self._schema.by_name else name.split(".")
 
@@ -99,7 +122,8 @@ class _Formula(Formula):
         if self.copies:
             return batch.column(self.copies)
         references = self._statement.references
-        columns = [self._bound(batch, parameter, name) for parameter, name in references.items()]
+        exact: _Exact = {}
+        columns = [self._bound(batch, each, name, exact) for each, name in references.items()]
         rows = zip(*columns, strict=True) if columns else [()] * len(batch)
         try:
             results = self._connection.cursor().executemany(self._statement.sql, rows).fetchall()
@@ -107,10 +131,12 @@ class _Formula(Formula):
             raise BadRowError("an integer is beyond SQLite's 64 bits; use jmespath") from None
         if len(results) != len(batch):
             raise JobError("the SQL must be one expression, which gives one value for each row")
+        if exact:
+            return [exact.get((row, value), value) for row, (value,) in enumerate(results)]
         return [value for (value,) in results]
 
-    def _bound(self, batch: Batch, parameter: str, name: str) -> list[Any]:
-        """Return one parameter's values."""
+    def _bound(self, batch: Batch, parameter: str, name: str, exact: _Exact) -> list[Any]:
+        """Return one parameter's values, and add to `exact`."""
         field = self._schema.certain(name)
         if batch.is_columnar and field and field.type is not Type.JSON:
             values = batch.column(name).values.to_list()
@@ -120,7 +146,13 @@ class _Formula(Formula):
         values = _read(batch, name, self._path(name))
         if _BOUND_AS_THEY_ARE.issuperset(map(type, values)):
             return values
-        return [self._scalar(value, parameter, name) for value in values]
+        bound = [self._scalar(value, parameter, name) for value in values]
+        for row, value in enumerate(values):
+            if isinstance(value, Decimal) and parameter in self._returned:
+                if parameter not in self._compared:
+                    bound[row] = _STAND_IN + parameter.encode()
+                exact.setdefault((row, bound[row]), value)
+        return bound
 
     def _scalar(self, value: Any, parameter: str, name: str) -> Any:
         if type(value) in _BOUND_AS_THEY_ARE:
@@ -128,7 +160,13 @@ class _Formula(Formula):
         if value is JSON_NULL:
             return None
         if isinstance(value, Decimal):
-            return _number(str(value)) if parameter in self._compared else str(value)
+            if parameter in self._compared:
+                return _number(str(value))
+            if parameter not in self._put_into_json:
+                return str(value)
+            if len(value.normalize().as_tuple().digits) > _FLOAT_DIGITS:
+                raise BadRowError(f"SQLite's JSON would round field {name!r}; use jmespath")
+            return float(value)
         if isinstance(value, dict | list):
             raise BadRowError(f'field {name!r} holds an object or array; name a value as "a.b"')
         return Column.infer(name, [value]).values[0]
