@@ -15,7 +15,7 @@ Node = Any
 _MAX_DEPTH: Final = 100
 _VOLATILE: Final = frozenset({"uuid", "time_delta_days", "time_delta_seconds"})
 # In these, only the first child is applied to the row; the others to what it gives.
-_CHAINS: Final = frozenset(
+CHAINS: Final = frozenset(
     {"subexpression", "pipe", "index_expression"}
     | {"projection", "filter_projection", "value_projection"}
 )
@@ -80,5 +80,5 @@ def names_read(node: Node) -> set[str | None]:
         return {node["value"]}
     if kind in ("current", "identity"):
         return {None}
-    children = [] if kind == "expref" else node["children"][: 1 if kind in _CHAINS else None]
+    children = [] if kind == "expref" else node["children"][: 1 if kind in CHAINS else None]
     return {name for child in children for name in names_read(child)}

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Final
 
@@ -28,6 +29,7 @@ from rowmill_jmespath.language import JmesPath
 from rowmill_keys.builders import Template
 from rowmill_rdi.blocks import literal
 from rowmill_rdi.config import Config, SourceConfig, read_config
+from rowmill_rdi.field_check import unknown_fields
 from rowmill_rdi.full_format import Unwrap, Wrap
 from rowmill_rdi.intake import Intake
 from rowmill_rdi.job_file import JobFile, read_job
@@ -105,8 +107,9 @@ class _Folder:
             files += self._default_job(config)
         origin = self._file.origin(("sources", source.name))
         key_names: dict[str, tuple[str, ...]] = {}
-        intake = Intake(router, {file.name: file.habits for file in files}, key_names)
-        steps = [_implied("RDI's encodings", intake, origin)]
+        check = partial(unknown_fields, {file.name: file for file in files})
+        intake = Intake(router, {file.name: file.habits for file in files}, key_names, check)
+        steps = [_implied("the source's columns", intake, origin)]
         outputs: list[JobOutput] = []
         for file in files:
             own_steps, own_outputs = _parts(file, source, key_names)

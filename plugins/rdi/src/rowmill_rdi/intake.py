@@ -1,6 +1,6 @@
 """The first step of every table: from the source's rows to those that RDI's transforms see."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -39,13 +39,18 @@ class Habits:
 class Intake(Transform):
     """Applies a table's `columns` and `keys`, and encodes its values.
 
-    `key_names` gets each table's key columns, after which default keys are named.
+    `key_names` gets each table's key columns, after which default keys are named. `check` is given
+    a job's name and a table's columns, and describes what does not fit.
     """
 
     def __init__(
-        self, router: Router, habits: Mapping[str, Habits], key_names: dict[str, tuple[str, ...]]
+        self,
+        router: Router,
+        habits: Mapping[str, Habits],
+        key_names: dict[str, tuple[str, ...]],
+        check: Callable[[str, Schema, Context], Iterable[str]],
     ) -> None:
-        self.router, self.habits, self.key_names = router, habits, key_names
+        self.router, self.habits, self.key_names, self.check = router, habits, key_names, check
 
     def depends_on(self, directory: Path) -> object:
         """Leave out the jobs and the login, so that editing them is no change of protection."""
@@ -65,6 +70,8 @@ class Intake(Transform):
                 "merge them into one with several outputs"
             )
         narrowed = _narrowed(schema, self._settings(schema))
+        if jobs and (problems := list(self.check(jobs[0], narrowed, context))):
+            raise JobError(*problems)
         self.key_names[schema.table] = narrowed.key
         encoders = {
             field.name: encoder
