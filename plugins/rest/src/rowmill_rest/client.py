@@ -72,6 +72,12 @@ def _basic(username: str, password: str) -> str:
     return f"Basic {base64.b64encode(f'{username}:{password}'.encode()).decode()}"
 
 
+def _may_pass(response: httpx.Response) -> bool:
+    """Some APIs, such as GitHub's, answer 403 at a rate limit."""
+    is_limit = response.status_code == httpx.codes.FORBIDDEN and "Retry-After" in response.headers
+    return is_limit or response.status_code in _PASSING
+
+
 def _retry_after(response: httpx.Response) -> float:
     text = response.headers.get("Retry-After", "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
@@ -182,7 +188,7 @@ class Client:
             asked = 0.0
             try:
                 response = self._exchange(url, what, headers, form)
-                if response.head.status_code not in _PASSING:
+                if not _may_pass(response.head):
                     return response
                 problem, asked = _answered(response), _retry_after(response.head)
             except httpx.ConnectError as error:

@@ -12,18 +12,10 @@ import httpx
 from rowmill import JobError, RunError, encode_json
 from rowmill_rest.client import Client, Response, address, parsed, with_params
 from rowmill_rest.paths import ABSENT, find
+from rowmill_rest.signs import Signs
 from rowmill_rest.source import Paging, Rest
 
 MOST_EMPTY_PAGES: Final = 1000
-
-# What APIs commonly call these things, once case and punctuation are gone.
-_NEXT: Final = re.compile(
-    "(odata)?next(page|records)?(url|uri|link|cursor|token|offset)?|continuation(token)?"
-)
-_HAS_MORE: Final = re.compile("has(more|next(page)?)")
-_OFFSET: Final = re.compile("offset")
-_TOTAL: Final = re.compile("total(count|results|items|records|elements|entries|size)?")
-_TOTAL_PAGES: Final = re.compile("totalpages|pagecount|lastpage")
 
 _QUOTED: Final = r'"(?:[^"\\]|\\.)*+"'
 _LINK: Final = re.compile(rf'<([^<>]*)>((?:{_QUOTED}|[^"<])*+)')
@@ -35,15 +27,11 @@ class Page(NamedTuple):
     response: Response
     body: Any
     records: list[Any]
+    signs: Signs
+    lacks_list: bool = False
 
     def __str__(self) -> str:
         return f"page {self.number}"
-
-    def named(self, pattern: re.Pattern[str]) -> Iterator[tuple[str, Any]]:
-        """Yield the headers, and the values around the records, that have such a name."""
-        for name, value in (*_members(self.body, 3), *self.response.head.headers.items()):
-            if pattern.fullmatch(re.sub("^x-(wp-|pagination-)?|[^a-z0-9]", "", name.lower())):
-                yield name, value
 
     @property
     def link(self) -> str | None:
@@ -55,36 +43,63 @@ class Page(NamedTuple):
         return None
 
 
-def _members(value: Any, levels: int) -> Iterator[tuple[str, Any]]:
-    if levels and isinstance(value, dict):
-        yield from value.items()
-        for inner in value.values():
-            yield from _members(inner, levels - 1)
-
-
 def pages(client: Client, source: Rest, first: httpx.URL) -> Iterator[Page]:
     walk = _Walk(source.paging, first)
     url: httpx.URL | None = walk.first()
     met: dict[bytes, int] = {}
-    empty = 0
+    empty, page = 0, None
     for number in count(1):
         if url is None:
             return
-        what = f"page {number}"
         _refuse_loop(met, str(url).encode(), number, "address")
-        response = client.get(url, what)
-        if response.head.status_code == httpx.codes.NO_CONTENT:
-            page = Page(number, response, None, [])
-        else:
-            body = parsed(response, what)
-            page = Page(number, response, body, _records(body, source.records, what))
+        earlier, page = page, _fetch(client, source, url, page)
+        is_again = bool(earlier and page.records and page.records == earlier.records)
+        if is_again and earlier and walk.stays_at(page, url) and walk.may_end_in_place(earlier):
+            return  # the last page's cursor gave that page again
         if page.records:
             _refuse_loop(met, encode_json(page.records), number, "records")
         empty = 0 if page.records else empty + 1
         if empty > MOST_EMPTY_PAGES:
             raise RunError(f"the paging does not end: {MOST_EMPTY_PAGES} pages in a row were empty")
-        url = walk.after(page)
+        following = walk.after(page)
+        if following == url and _is_last(client, source, url, walk, page, earlier):
+            following = None
+        url = following
         yield page
+
+
+def _fetch(client: Client, source: Rest, url: httpx.URL, earlier: Page | None) -> Page:
+    number = earlier.number + 1 if earlier else 1
+    what = f"page {number}"
+    response = client.get(url, what)
+    is_blank = response.head.status_code == httpx.codes.NO_CONTENT
+    body = None if is_blank else parsed(response, what)
+    signs = Signs(body, source.records, response.head.headers)
+    is_left_out = bool(
+        source.records and type(body) is dict and find(body, source.records) is ABSENT
+    )
+    if is_blank or (is_left_out and signs.is_empty_page(earlier.signs if earlier else None)):
+        return Page(number, response, body, [], signs, lacks_list=is_left_out)
+    return Page(number, response, body, _records(body, source.records, what), signs)
+
+
+def _is_last(
+    client: Client, source: Rest, url: httpx.URL, walk: "_Walk", page: Page, earlier: Page | None
+) -> bool:
+    """Say whether a page that leads to itself is the last one, and not a loop."""
+    if not walk.may_end_in_place(page):
+        return False
+    if not page.records:
+        return True
+    if earlier and not source.key:  # a cursor that includes its own record would double rows
+        before = set(map(encode_json, earlier.records))
+        if not before.isdisjoint(map(encode_json, page.records)):
+            return False
+    # The cursor of a scroll stays the same too, while its pages go on.
+    return page.signs.denies_more() or _fetch(client, source, url, page).records in (
+        [],
+        page.records,
+    )
 
 
 def _refuse_loop(met: dict[bytes, int], content: bytes, number: int, kind: str) -> None:
@@ -121,6 +136,8 @@ class _Walk:
         start = int(given) if given.isdecimal() else int(paging.by == "page")
         self._start = self._at = start if paging.start is None else paging.start
         self._records = self._largest = 0
+        self._shortfall: str | None = None
+        """The total that the records so far fall short of, by the last page that had its list."""
 
     def first(self) -> httpx.URL:
         return self._with(self._at) if self._counts else self._first
@@ -133,6 +150,40 @@ class _Walk:
         self._largest = max(self._largest, len(page.records))
         if self._paging.by == "none":
             return None
+        following = self._following(page)
+        if not page.lacks_list:
+            self._shortfall = self._short_of_total(page) or page.signs.total_beyond(self._records)
+        elif self._shortfall and following is None:
+            raise RunError(
+                f"{page} has no list of records, but the {self._shortfall} before it says that "
+                "there is more; run again, or check 'paging' against the API's manual"
+            )
+        return following
+
+    def stays_at(self, page: Page, url: httpx.URL) -> bool:
+        return not self._counts and self._target(page) == url
+
+    def may_end_in_place(self, page: Page) -> bool:
+        """Say whether nothing speaks against an end at the latest page, whose cursor stays."""
+        if self._shortfall or page.signs.flag() or self._told(page, self._paging.more, "more"):
+            return False
+        if not page.records or page.signs.is_complete(self._records):
+            return True
+        # After one page the server may just ignore the cursor.
+        return page.number > 1 and not self._is_stuck_on_ties(page)
+
+    def _is_stuck_on_ties(self, page: Page) -> bool:
+        """A full page whose records all hold the cursor's value may have more such behind it."""
+        cursor = find(page.body, self._paging.path) if self._paging.path else ABSENT
+        return len(page.records) == self._largest > 1 and all(
+            type(record) is dict and cursor in record.values() for record in page.records
+        )
+
+    def _short_of_total(self, page: Page) -> str | None:
+        total = self._number(page, "total")
+        return repr(self._paging.total) if total is not None and self._records < total else None
+
+    def _following(self, page: Page) -> httpx.URL | None:
         more = self._told(page, self._paging.more, "more")
         if more is not None and more not in (True, False):
             raise RunError(f"{page}: {self._paging.more!r} is neither true nor false")
@@ -142,7 +193,7 @@ class _Walk:
 
     def _told(self, page: Page, path: str | None, name: str) -> Any:
         value = find(page.body, path) if path else None
-        if value is ABSENT and page.number == 1:
+        if value is ABSENT and page.number == 1 and not page.lacks_list:
             raise JobError(f"{page} has nothing at {path!r}; correct {name!r} in 'paging'")
         return None if value is ABSENT else value
 
@@ -170,10 +221,14 @@ class _Walk:
         return self._with(self._at) if goes_on else None
 
     def _pointed(self, page: Page, more: bool) -> httpx.URL | None:
+        if (url := self._target(page)) is None:
+            self._refuse_early_end(page, more)
+        return url
+
+    def _target(self, page: Page) -> httpx.URL | None:
         path = self._paging.path
         value = find(page.body, path) if path else page.link
         if value is ABSENT or value is None or value is False or value == "":
-            self._refuse_early_end(page, more, is_explicit=bool(path) and value is not ABSENT)
             return None
         if self._paging.by == "cursor":
             if type(value) is bool or not isinstance(value, str | int | Decimal):
@@ -183,16 +238,13 @@ class _Walk:
             raise RunError(f"{page}: the link to the next page is no HTTP address; check 'paging'")
         return url
 
-    def _refuse_early_end(self, page: Page, more: bool, *, is_explicit: bool) -> None:
-        total, sign = self._number(page, "total"), None
-        if more:
-            sign = repr(self._paging.more)
-        elif total is not None and self._records < total:
-            sign = repr(self._paging.total)
-        elif page.number == 1 and not is_explicit:  # 'paging' is missing or misspelt
-            sign = _sign_of_more(page, self._records, page.number)
-        elif flags := _raised(page, _HAS_MORE):
-            sign = repr(flags[0])
+    def _refuse_early_end(self, page: Page, more: bool) -> None:
+        path = self._paging.path
+        sign = repr(self._paging.more) if more else self._short_of_total(page)
+        is_explicit = path and find(page.body, path) is not ABSENT
+        if not sign and page.number == 1 and not is_explicit:  # 'paging' is missing or misspelt
+            sign = _sign_of_more(page, self._records, 1) or page.signs.hint(self._records)
+        sign = sign or page.signs.flag()
         if sign:
             raise RunError(
                 f"{page} leads to no next page, but its {sign} says that there is more; "
@@ -202,15 +254,4 @@ class _Walk:
 
 def _sign_of_more(page: Page, records: int, pages_read: int) -> str | None:
     """Name what in a response says that more follows, though the job does not point to it."""
-    signs = _raised(page, _HAS_MORE) + _raised(page, _NEXT)
-    # An offset that is no number is a cursor.
-    signs += (n for n, at in page.named(_OFFSET) if type(at) is str and at and not at.isdecimal())
-    for pattern, passed in ((_TOTAL, records), (_TOTAL_PAGES, pages_read or None)):
-        if passed is not None:
-            numbers = ((name, str(n)) for name, n in page.named(pattern) if type(n) in (int, str))
-            signs += (name for name, n in numbers if n.isdecimal() and Decimal(n) > passed)
-    return repr(signs[0]) if signs else "Link header" if page.link else None
-
-
-def _raised(page: Page, pattern: re.Pattern[str]) -> list[str]:
-    return [name for name, v in page.named(pattern) if v and v not in ("false", "False", "0")]
+    return page.signs.more(records, pages_read) or ("Link header" if page.link else None)
