@@ -59,7 +59,12 @@ class StorePath:
         name, _, key = rest.partition("/")
         is_plain = re.fullmatch(r"[\w.$-]+", name, re.ASCII)
         steps = key.removesuffix("/").split("/") if key else []
-        if not (is_plain and key.isprintable()) or {"", ".", ".."}.intersection(steps):
+        if is_plain and {"", ".", ".."}.intersection(steps):
+            raise JobError(
+                f"'path' is not of the form {scheme}://bucket/folder/file: it has an empty part, "
+                "as in a//b, or a part . or ..; remove that, or rename the object"
+            )
+        if not (is_plain and key.isprintable()):
             raise JobError(
                 f"'path' is not of the form {scheme}://bucket/folder/file; keys go in 'credentials'"
             )

@@ -172,6 +172,11 @@ def translated(name: str) -> Iterator[None]:
 def _failure(name: str, status: int | None, answer: str, text: str) -> Exception:
     if re.search(r"/latest/api/token|/computeMetadata/|/metadata/identity/", text):
         return RunError(f"{name}: no credentials were found; set 'credentials'")
+    if re.search(r"(?i)invalid path|empty path segment|illegal character sequence", text):
+        return RunError(
+            f"{name}: an object's key there has an empty part, as in a//b, a part . or .., or a "
+            "control character, and cannot be read; rename it, or choose a 'path' without it"
+        )
     if status is None and "without LOCATION" not in text:
         return TransientError(
             f"{name}: the connection to the store was refused or lost; check 'endpoint'"
