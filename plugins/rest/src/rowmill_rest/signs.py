@@ -91,7 +91,7 @@ class Signs:
         for each in (each for names in kinds for each in self._named(names)):
             value = each.value.get("value") if type(each.value) is dict else each.value
             if type(value) in (int, str) and str(value).isdecimal():
-                yield each, Decimal(value)
+                yield each, Decimal(str(value))
 
     def flag(self) -> str | None:
         """Find a truth value such as `has_more: true` or `isLast: false`."""
@@ -104,7 +104,7 @@ class Signs:
         return any(each.is_near for each in self._flags(more=False))
 
     def is_complete(self, records: int) -> bool:
-        totals = (total for each, total in self._numbers(_TOTAL) if each.is_near)
+        totals = [total for each, total in self._numbers(_TOTAL) if each.is_near]
         return self.denies_more() or records in totals
 
     def more(self, records: int, pages: int) -> str | None:
