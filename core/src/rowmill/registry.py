@@ -224,14 +224,22 @@ class Registry:
         Only installed metadata can name it: anyone could have published a name that is guessed.
         A guessed folder can do no such harm.
         """
-        listed = importlib_metadata.entry_points(group=kind.hook.replace("_", ".", 1), name=name)
-        package = next((point.module.replace("_", "-") for point in listed), None)
+        group = kind.hook.replace("_", ".", 1)
+        for point in importlib_metadata.entry_points(group=f"{group}.within", name=name):
+            return (
+                f"; use the {kind} {point.attr!r} with its option {kind}={name!r}, from the "
+                f"package {point.module.replace('_', '-')}"
+            )
+        listed = importlib_metadata.entry_points(group=group)
+        package = next((p.module.replace("_", "-") for p in listed if p.name == name), None)
         usual = package or f"rowmill-{_short(name.partition('.')[0])}"
         if _short(usual) in self._left_out:
             return f"; ROWMILL_PLUGINS leaves out {usual}, so add it there"
         if package:
             return f"; install {package}, which has it, from where you got rowmill"
         limit = ", and name it in ROWMILL_PLUGINS" if self._left_out else ""
+        if listed:  # rowmill's own are all listed, so no folder of a clone has it
+            return guess or f"; install the plugin that has it{limit}"
         folder = f"./plugins/{_short(usual)}"
         return guess or (
             f"; install the plugin that has it{limit}. If it is one of rowmill's own, look in a "
