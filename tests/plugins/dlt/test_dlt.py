@@ -166,7 +166,9 @@ def test_a_failed_load_quotes_no_row_and_keeps_the_table(postgres, capfd):
     options = DUCKDB | {"destination": "postgres", "credentials": postgres.url}
     load([{"id": 1, "name": "a"}], options)
     postgres.execute("ALTER TABLE crm.items ADD CHECK (length(name) < 3)")
-    with pytest.raises(rowmill.RunError, match="CheckViolation") as raised:
+    with pytest.raises(
+        rowmill.RunError, match=r"items: CheckViolation: .*items_name_check"
+    ) as raised:
         load([{"id": 2, "name": "Quoted"}], options)
     assert "Quoted" not in str(raised.value) + capfd.readouterr().err
     with pytest.raises(rowmill.RunError, match="name holds a NUL"):

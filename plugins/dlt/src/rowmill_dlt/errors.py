@@ -1,13 +1,20 @@
 """dlt's errors as messages that name the remedy and quote no row."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, Final
 
 from dlt.common.configuration.exceptions import ConfigFieldMissingException, LookupTraces
 from dlt.common.exceptions import DltException
 
 from rowmill import JobError, RowmillError, RunError
+from rowmill_dlt.staging import Chunk
+
+_HIDDEN: Final = "…"
+_LONGEST_CAUSE: Final = 400
+# A quotation that is cut off, or a value in braces, reaches to the line's end.
+_QUOTED: Final = re.compile(r"""\B(["'`]).*?(\1\B|$)|[{].*|=\(.*""")
+_SECRET: Final = re.compile(r"(?i)\S+://\S+|\S*(key|token|secret|passw|pwd|sig)\w*=\S+")
 
 
 def lacking(error: ConfigFieldMissingException, options: str) -> JobError:
@@ -32,21 +39,49 @@ def before_rows(error: DltException) -> RowmillError:
     return RunError(str(cause).strip())
 
 
-def on_rows(error: DltException) -> RunError:
-    """Its text may quote rows, so only the names of the errors in it are shown."""
-    cause: BaseException | None = error
-    while cause := cause and cause.__cause__:
-        if isinstance(cause, RunError):  # ours, from within a resource
-            return cause
-    kinds = re.findall(r"\b(?:errors|exceptions|duckdb|lib)\.([A-Z]\w+)", _chain(error))
+def on_rows(error: DltException, names: Collection[str], chunks: Iterable[Chunk]) -> RunError:
+    """Describe a failed load by its first cause, without what may be a value or a secret."""
+    causes = list(_causes(error))
+    if ours := next((each for each in causes if isinstance(each, RunError)), None):
+        return ours  # from within a resource
+    cause = causes[-1]
+    job = next((str(each.job_id) for each in causes if hasattr(each, "job_id")), "")
+    table = f" at the table {job.partition('.')[0]}" if job else ""
+    line = next(iter(str(cause).strip().splitlines()), "")[:_LONGEST_CAUSE]
     return RunError(
-        f"dlt's {getattr(error, 'step', 'load')} step failed "
-        f"({', '.join(dict.fromkeys(kinds))}); see the destination's own log"
+        f"dlt's {getattr(error, 'step', 'load')} step failed{table}: {type(cause).__name__}: "
+        f"{_without_values(line, names, chunks)}; mend that at the destination or in a step, and "
+        "run again"
     )
 
 
-def _chain(error: BaseException | None) -> str:
-    if error is None:
-        return ""
-    kind = f"errors.{type(error).__name__}"
-    return f"{kind} {error} {_chain(error.__cause__ or error.__context__)}"
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    met = set()
+    while error is not None and id(error) not in met:
+        met.add(id(error))
+        yield error
+        error = getattr(error, "client_exception", None) or error.__cause__ or error.__context__
+
+
+def _without_values(line: str, names: Collection[str], chunks: Iterable[Chunk]) -> str:
+    """Hide what is quoted, holds a digit or is a word of the rows, unless it is a known name."""
+
+    def quotation(found: re.Match[str]) -> str:
+        inner = found[0][1:-1]
+        is_constraint = line[: found.start()].endswith("constraint ") and inner.isidentifier()
+        return found[0] if is_constraint or set(inner.split(".")) <= set(names) else _HIDDEN
+
+    line = _QUOTED.sub(quotation, _SECRET.sub(_HIDDEN, line))
+    words = {word.lower() for word in re.findall(r"\w+", line) if word not in names}
+    hidden = {word for word in words if re.search(r"\d", word)} | _in_rows(words, chunks)
+    return re.sub(r"\w+", lambda word: _HIDDEN if word[0].lower() in hidden else word[0], line)
+
+
+def _in_rows(words: set[str], chunks: Iterable[Chunk]) -> set[str]:
+    found: set[str] = set()
+    for column in (column for chunk in chunks for column in chunk.columns().values()):
+        texts = column.text().str.to_lowercase()
+        for spelt in (texts, texts.str.replace_all(r"\\.", " ")):  # JSON's \n parts words too
+            own = spelt.str.extract_all(r"\w+").explode()
+            found.update(own.filter(own.is_in(list(words))).unique())
+    return found

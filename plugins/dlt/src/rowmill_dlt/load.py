@@ -4,13 +4,13 @@ import hashlib
 import re
 import shutil
 import tempfile
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import dlt
-from dlt.common.destination.client import DestinationClientDwhConfiguration
+from dlt.common.destination.client import DestinationClientDwhConfiguration, WithStagingDataset
 from dlt.common.exceptions import DltException
 from dlt.destinations.impl.filesystem.filesystem import FilesystemClient
 from dlt.destinations.job_client_impl import SqlJobClientBase
@@ -20,7 +20,7 @@ from rowmill import Context, JobError, Load, RunError, Schema, Start, Writer
 from rowmill_dlt import errors
 from rowmill_dlt.components import DltDestination
 from rowmill_dlt.pipelines import destination_of, own_pipeline
-from rowmill_dlt.staging import Part
+from rowmill_dlt.staging import Part, chunks_of
 from rowmill_dlt.tables import Table
 
 
@@ -36,6 +36,8 @@ class DltLoad(Load):
         self._folder: Path | None = None
         self._foreign: dict[str, Any] = {}
         """The columns of the tables that exist, but not by this job."""
+        self._never_loaded: set[str] = set()
+        """The source's names for those. None of their rows is this job's, to be reset."""
         self._dropped: list[str] = []
         """The tables that this job made, and that someone has removed."""
         self._dataset = options.dataset
@@ -67,18 +69,41 @@ class DltLoad(Load):
     def _mode(self, schema: Schema) -> str:
         if self._start is Start.RESUME:
             return "merge" if self.merges(schema) else "append"
-        mode = "replace" if self._start is Start.RESET else self._options.mode or "replace"
+        is_reset = self._start is Start.RESET and schema.table not in self._never_loaded
+        mode = "replace" if is_reset else self._options.mode or "replace"
         if mode == "merge" and not self.merges(schema):  # dlt would append
             raise JobError("this destination of dlt cannot merge; choose another mode")
         return mode
 
+    def leftovers(self, schema: Schema) -> str | None:
+        if self._start is Start.RESET or self._options.mode in (None, "replace"):
+            return None
+        with self._looking() as pipeline:
+            stored = self._stored(pipeline)
+            name = self._table_name(schema, stored)
+            is_loaded = name in stored.tables and name not in self._dropped
+        self.abort()
+        if not is_loaded:
+            return None
+        return (
+            f"the rows that earlier runs loaded into {self._dataset}.{name} would stay; after "
+            "'rowmill reset', the next run replaces all of that table's rows"
+        )
+
     def begin(self) -> None:
+        with self._looking():
+            return
+
+    @contextmanager
+    def _looking(self) -> Iterator[dlt.Pipeline]:
+        """Make a folder, and fetch into it what the destination knows of this job."""
         self._folder = Path(tempfile.mkdtemp(prefix="rowmill-dlt-"))
         try:
             with self._pipeline() as pipeline:
                 self._check_dataset(pipeline)
                 pipeline.sync_destination()
                 self._check_tables(pipeline)
+                yield pipeline
         except BaseException as error:
             self.abort()
             if isinstance(error, DltException):
@@ -121,6 +146,8 @@ class DltLoad(Load):
         elif isinstance(client, FilesystemClient):
             there = [name for name in others if client.fs_client.exists(client.get_table_dir(name))]
             self._foreign = {name: {} for name in there if client.list_table_files(name)}
+        pairs = zip(self._schemas, names, strict=True)
+        self._never_loaded = {schema.table for schema, name in pairs if name in self._foreign}
         # The checkpoint is kept beside the job, so it outlives the rows that it describes.
         gone = self._dropped if self._name in pipeline.schema_names else names
         keeps_tables = isinstance(client, SqlJobClientBase | FilesystemClient)
@@ -139,13 +166,36 @@ class DltLoad(Load):
         return Part(schema.table, self._folder / f"{number}-{part}")
 
     def commit(self, receipts: Sequence[Part], context: Context) -> None:
+        names = {self._dataset}
         try:
             with self._pipeline() as pipeline:
-                self._load(pipeline, receipts, context)
+                try:
+                    self._load(pipeline, receipts, context)
+                except BaseException:
+                    for table in self._stored(pipeline).tables.values():
+                        names.update([table["name"] or "", *table.get("columns", ())])
+                    with suppress(Exception):  # the first error is the one to tell
+                        self._empty_staging(pipeline)
+                    raise
+                try:
+                    self._empty_staging(pipeline)
+                except DltException:  # the rows are loaded, and another run might double them
+                    context.note("the staging dataset could not be emptied; check the rights there")
         except DltException as error:
-            raise errors.on_rows(error) from None
+            raise errors.on_rows(error, names, chunks_of(receipts)) from None
         finally:
             self.abort()
+
+    def _empty_staging(self, pipeline: dlt.Pipeline) -> None:
+        """dlt would keep the rows of a failed load there, and those of another mode."""
+        stored = self._stored(pipeline)
+        client = pipeline.destination_client()  # only this call knows our name for that dataset
+        if not (isinstance(client, SqlJobClientBase) and isinstance(client, WithStagingDataset)):
+            return
+        names = [self._table_name(schema, stored) for schema in self._schemas]
+        with client, client.with_staging_dataset():
+            if client.is_storage_initialized():
+                client.initialize_storage(truncate_tables=list(_existing(client, names)))
 
     def _load(self, pipeline: dlt.Pipeline, parts: Sequence[Part], context: Context) -> None:
         stored, tables = self._stored(pipeline), []
@@ -165,7 +215,9 @@ class DltLoad(Load):
                     f"dlt renames the table {self._options.table or schema.table} to {name}"
                 )
             if own or self._start is not Start.RESUME:
-                tables.append(Table(schema, name, mode, own, known, capabilities, context))
+                table = Table(schema, name, mode, own, known, capabilities, context)
+                table.keeps_latest |= self._options.mode == "merge"  # also when it is reset
+                tables.append(table)
         for table in tables:
             if table.is_outdated and table.name in self._foreign:
                 raise RunError(f"the table {table.name} has other columns or types; drop it first")
@@ -178,9 +230,6 @@ class DltLoad(Load):
         for is_outdated, source in sources.items():
             pipeline.extract(source, refresh="drop_resources" if is_outdated else None)
         if sources:
-            # Emptying an unused staging dataset makes it, without tables that dlt later expects.
-            is_staged = any(table.is_staged for table in tables)
-            dlt.config[f"{self._name}.load.truncate_staging_dataset"] = is_staged
             pipeline.normalize()
             pipeline.load()
 

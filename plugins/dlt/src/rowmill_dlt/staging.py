@@ -6,7 +6,7 @@ from pathlib import Path
 import attrs
 import polars as pl
 
-from rowmill import Batch, Column, Field, Writer
+from rowmill import Batch, Column, Field, JobError, Writer
 from rowmill_dlt.columns import Profile
 
 
@@ -31,6 +31,10 @@ class Part(Writer):
     profiles: dict[str, Profile] = attrs.field(factory=dict)
 
     def write(self, batch: Batch) -> None:
+        if batch.is_truncation:
+            raise JobError(
+                f"it cannot replace {self.table} alone; run 'rowmill reset' for the whole job"
+            )
         columns = batch.columns()
         for column in columns:
             name = column.field.name

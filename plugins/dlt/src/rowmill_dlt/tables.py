@@ -42,11 +42,15 @@ class Table:
             raise RunError(f"the rows of {name} have no fields, so no table can hold them")
         self._names = self._column_names(list(profiles), stored)
         self._hints = {field: self._hint(field, each) for field, each in profiles.items()}
-        self.is_staged = mode != "append" and bool(self._hints)
-        """Whether dlt loads it through the staging dataset."""
+        self.keeps_latest = mode == "merge"
+        """Whether only the last row of each key is loaded."""
         self.is_outdated = False
         """Whether the table must be made anew, as dlt never changes a column's type."""
         columns = stored.get_table_columns(name) if name in stored.tables else {}
+        if mode == "replace" and self._chunks:
+            # The new rows could not fill a required column, such as a key that a rule drops.
+            gone = (n for n in columns.keys() - self._names.values() if not n.startswith("_dlt"))
+            self.is_outdated = not all(columns[each].get("nullable", True) for each in gone)
         for field, profile in profiles.items():
             if column := columns.get(self._names[field]):
                 self._meet(field, profile, {k: v for k, v in column.items() if k in _TYPE_HINTS})
@@ -96,7 +100,7 @@ class Table:
             )
 
     def resource(self) -> DltResource:
-        key = self._schema.key if self._mode == "merge" and self._chunks else ()
+        key = self._schema.key if self.keeps_latest and self._chunks else ()
         columns: Any = {self._names[f]: _declared(hint) for f, hint in self._hints.items()}
         rows = self._rows(self._latest(key) if key else None)
         return dlt.resource(
@@ -104,7 +108,7 @@ class Table:
             name=self.name,
             columns=columns,
             write_disposition=self._mode,
-            primary_key=[self._names[field] for field in key],
+            primary_key=[self._names[field] for field in key if self._mode == "merge"],
             file_format=self._format,
         )
 
