@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Final
 
 from rowmill_cdc.requirements import Unmet
@@ -11,6 +12,8 @@ from rowmill_cdc_mysql.stream import DeniedError, Stream
 from rowmill_sql.mysql.catalog import quote
 from rowmill_sql.selection import Selection
 
+_OLDEST_MYSQL: Final = (8, 0, 22)
+"""Earlier ones leave YEAR out of the list of unsigned columns, which shifts the others."""
 _SETTINGS: Final = {
     "binlog_format": ("ROW", "so the log may hold statements instead of rows"),
     "binlog_row_image": ("FULL", "so the log leaves out columns"),
@@ -32,7 +35,12 @@ WHERE table_schema = %s AND table_name = %s"""
 def server_problems(server: Server) -> Iterator[Unmet | str]:
     variables, is_mariadb = server.variables, server.catalog.is_mariadb
     if "binlog_row_metadata" not in variables:
-        yield "the server's log cannot name columns; upgrade to MariaDB 10.5 or MySQL 8.0"
+        yield "the server's log cannot name columns; upgrade to MariaDB 10.5 or MySQL 8.0.22"
+    elif not is_mariadb and server.version < _OLDEST_MYSQL:
+        yield (
+            f"the log of MySQL {variables['version']} may give numbers the wrong sign; "
+            "upgrade to MySQL 8.0.22 or later, or use the 'sql' source"
+        )
     if variables["log_bin"] != "ON":
         yield _in_configuration("the binary log is off", "add the line log_bin to")
     for name, (wanted, harm) in _SETTINGS.items():
@@ -43,12 +51,23 @@ def server_problems(server: Server) -> Iterator[Unmet | str]:
                 f"{name} is {value}, {harm}", statement, f"{keep}have all writers reconnect"
             )
     name = "log_replica_updates" if "log_replica_updates" in variables else "log_slave_updates"
-    may_be_replica = variables.get("gtid_slave_pos", "?") or variables.get("wsrep_on") == "ON"
-    if variables[name] != "ON" and may_be_replica:
-        problem = "what the server takes from other servers is not logged"
+    if variables[name] != "ON" and _may_be_replica(server):
+        problem = "what the server takes from other servers, as a replica, is not logged"
         yield _in_configuration(problem, f"add the line {name} to")
     if variables["log_bin"] == "ON":
         yield from _log_problems(server)
+
+
+def _may_be_replica(server: Server) -> bool:
+    variables = server.variables
+    if not server.catalog.is_mariadb or variables["gtid_slave_pos"]:
+        return True
+    # It may have taken nothing yet. Only a further grant shows a replica that is stopped.
+    with suppress(RefusedError):
+        if server.fetch("SHOW ALL SLAVES STATUS"):
+            return True
+    running = server.fetch("SHOW GLOBAL STATUS LIKE 'Slaves_running'")
+    return variables.get("wsrep_on") == "ON" or any(count != "0" for _, count in running)
 
 
 def durability_risk(server: Server) -> str | None:
@@ -69,11 +88,6 @@ def _log_problems(server: Server) -> Iterator[Unmet | str]:
     [(account,)] = server.fetch("SELECT CURRENT_USER()")
     user, _, host = account.rpartition("@")
     grantee = f"{quote(user)}@{quote(host)}"
-    if not server.catalog.is_mariadb:
-        grants = " ".join(grant for (grant,) in server.fetch("SHOW GRANTS") if " ON *.* " in grant)
-        if not ("PROCESS" in grants and re.search("RELOAD|FLUSH_TABLES", grants)):
-            problem = "the user may not pause commits for the instant that a snapshot needs"
-            yield Unmet(problem, f"GRANT RELOAD, PROCESS ON *.* TO {grantee}")
     try:
         _, _, only, ignored = server.log_status()
         Stream(server.arguments, server.log_end()).close()

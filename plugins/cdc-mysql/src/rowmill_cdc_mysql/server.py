@@ -1,40 +1,51 @@
 """Asking the server about its log, and taking a snapshot at a known place in it."""
 
+import re
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import Any, Final
 
 import pymysql
 
 from rowmill import Context, RunError, TransientError
+from rowmill_cdc_mysql.locks import MOST_TABLES, holding, possible_locks
 from rowmill_cdc_mysql.position import Place
-from rowmill_sql.mysql.catalog import Catalog
-from rowmill_sql.mysql.connection import connect, failure
 from rowmill_sql.mysql.session import MysqlSession
-from rowmill_sql.selection import Request
+from rowmill_sql.selection import Request, find_tables
+from rowmill_sql.session import Failure
 
-_PATIENCE_SECONDS: Final = 30
-_DENIED, _BAD_SYNTAX, _LOCK_TIMEOUT = "1227", "1064", "1205"
-_SLOW_STATEMENTS: Final = """
-SELECT 1 FROM information_schema.processlist WHERE command IN ('Query', 'Execute') AND time > 1"""
+_SEARCH_SECONDS: Final = (2, 4, 8, 16)
+"""How long it looks for a moment without commits, before each attempt at a lock."""
+_LOCK_SECONDS: Final = 300
+_DENIED, _LOCK_TIMEOUT = "1227", "1205"
+_START: Final = "START TRANSACTION WITH CONSISTENT SNAPSHOT"
+_ANONYMOUS: Final = "SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'"
 
 
 class RefusedError(RunError):
     def __init__(self, text: str, code: str) -> None:
         super().__init__(f"the server refused a request: {text}; run 'rowmill check'")
-        self.is_denied, self.is_unknown = code == _DENIED, code == _BAD_SYNTAX
+        self.is_denied = code == _DENIED
 
 
 class Server(MysqlSession):
     """A session that outlives its snapshot."""
 
+    def begin(self, request: Request) -> None:
+        self.fetch(f"SET lock_wait_timeout = {_LOCK_SECONDS}")
+        if self.catalog.is_mariadb:  # a snapshot lasts as long as its outputs need
+            self.fetch("SET idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0")
+        super().begin(request)
+
+    def failure(self, error: Exception) -> Failure:
+        found = super().failure(error)
+        return found._replace(is_transient=True) if found.code == _LOCK_TIMEOUT else found
+
     def fetch(self, sql: str, parameters: Any = None) -> list[tuple[Any, ...]]:
         try:
             return self.catalog.fetch(sql, parameters)
         except pymysql.Error as error:
-            cause = failure(error)
+            cause = self.failure(error)
             if cause.is_outage:
                 raise TransientError(f"the database was lost: {cause.text}; run again") from None
             raise RefusedError(cause.text, cause.code) from None
@@ -47,18 +58,18 @@ class Server(MysqlSession):
     def variables(self) -> dict[str, str]:
         return {name.lower(): value for name, value in self.fetch("SHOW GLOBAL VARIABLES")}
 
+    @cached_property
+    def version(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self.variables["version"])[:3]))
+
     @property
     def identity(self) -> str:
         return self.variables.get("server_uuid") or f"server_id {self.variables['server_id']}"
 
     def log_status(self) -> tuple[Any, ...]:
         """Return the current file, its size, and the databases that are and are not logged."""
-        try:
-            rows = self.fetch("SHOW MASTER STATUS")
-        except RefusedError as error:
-            if not error.is_unknown:
-                raise
-            rows = self.fetch("SHOW BINARY LOG STATUS")
+        is_renamed = not self.catalog.is_mariadb and self.version >= (8, 2)
+        rows = self.fetch("SHOW BINARY LOG STATUS" if is_renamed else "SHOW MASTER STATUS")
         if not rows:
             raise RunError("the server's binary log is off; run 'rowmill check'")
         return rows[0][:4]
@@ -81,45 +92,57 @@ class Snapshot(Server):
         self._earliest = earliest
 
     def begin(self, request: Request) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        """MariaDB says where a snapshot lies. MySQL does not, so nothing may commit meanwhile."""
+        super().begin(request)
+        for seconds in _SEARCH_SECONDS:
+            deadline = time.monotonic() + seconds
+            while time.monotonic() < deadline:
+                if self._settles_at(self._ask() if self.catalog.is_mariadb else self._at_rest()):
+                    return
+                time.sleep(0.002)
+            if not self.catalog.is_mariadb and self._settles_at(self._under_lock(request)):
+                return
+        raise TransientError(
+            f"commits left no moment for a snapshot in {sum(_SEARCH_SECONDS):g} s; run again when "
+            "the server is quieter, or let the user hold them up for an instant: grant RELOAD and "
+            f"PROCESS or, for up to {MOST_TABLES} tables, LOCK TABLES"
+        )
+
+    def _settles_at(self, place: Place | None) -> bool:
         # A replica may be sent a transaction a moment before it shows in the tables.
-        while not self._take(request) or (self._earliest and self.place < self._earliest):
+        if place is None or (self._earliest and place < self._earliest):
             self.fetch("ROLLBACK")
-            if time.monotonic() > deadline:
-                raise TransientError(
-                    f"slow statements left no moment for a snapshot in {_PATIENCE_SECONDS} s; "
-                    "run again when they have ended"
-                )
-            time.sleep(0.2)
+            return False
+        self.place = place
+        return True
 
-    def _take(self, request: Request) -> bool:
-        if self.catalog.is_mariadb:
-            super().begin(request)
-            status = dict(self.fetch("SHOW STATUS LIKE 'Binlog_snapshot_%'"))
-            self.place = Place.of(
-                status["Binlog_snapshot_file"], status["Binlog_snapshot_position"]
-            )
-            return True
-        with self._commits_paused() as is_paused:
-            if is_paused:
-                super().begin(request)
-                self.place = self.log_end()
-        return is_paused
+    def _ask(self) -> Place:
+        self.fetch(_START)
+        status = dict(self.fetch("SHOW STATUS LIKE 'Binlog_snapshot_%'"))
+        return Place.of(status["Binlog_snapshot_file"], status["Binlog_snapshot_position"])
 
-    @contextmanager
-    def _commits_paused(self) -> Iterator[bool]:
-        """MySQL cannot say where a snapshot lies, unless nothing commits meanwhile."""
-        if self.fetch(_SLOW_STATEMENTS):  # writes would queue behind the wait for these
-            yield False
-            return
-        with closing(connect(self.arguments)) as other:
-            other.query("SET lock_wait_timeout = 1, wait_timeout = 10")
-            try:
-                Catalog(other).fetch("FLUSH TABLES WITH READ LOCK")
-            except pymysql.Error as error:
-                if failure(error).code != _LOCK_TIMEOUT:
-                    raise
-                yield False
-            else:
-                yield True
-                other.query("UNLOCK TABLES")  # which fails if the lock was lost
+    def _at_rest(self) -> Place | None:
+        """Take the snapshot with no lock, and return its place if that is certain.
+
+        A commit is logged first and shows later. So the snapshot holds all that is logged if no
+        commit was under way just before it, and nothing more if the log has not grown since.
+        """
+        end = self.log_end()
+        if self._is_committing():
+            return None
+        self.fetch(_START)
+        return end if self.log_end() == end else None
+
+    def _is_committing(self) -> bool:
+        """A transaction owns a GTID, or counts as anonymous, from its logging until it shows."""
+        counts = [count for _, count in self.fetch(_ANONYMOUS)]
+        return counts != ["0"] or bool(self.fetch("SELECT @@global.gtid_owned")[0][0])
+
+    def _under_lock(self, request: Request) -> Place | None:
+        tables = [*map(self.qualified, find_tables(request, self.list_tables).values())]
+        for locks in possible_locks(self.catalog, tables):
+            with holding(self.arguments, locks) as is_held:
+                if is_held:
+                    self.fetch(_START)
+                    return self.log_end()
+        return None

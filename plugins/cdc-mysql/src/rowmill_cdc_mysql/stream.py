@@ -19,7 +19,7 @@ _HEADER: Final = struct.Struct("<IBIIIH")
 """An event's time, type, server id, size, end and flags."""
 _ROTATE, _FORMAT = 4, 15
 _HEARTBEATS: Final = (27, 41)
-_HEARTBEAT_SECONDS, _SILENCE_SECONDS = 2, 30
+_HEARTBEAT_SECONDS: Final = 1
 _FULL_PACKET: Final = 2**24 - 1
 _OFFSET_LIMIT: Final = 2**32
 _CRC_BYTES: Final = 4
@@ -51,11 +51,12 @@ class Stream:
         self._has_checksums = False
         self._buffer, self._at = b"", 0
         self._silence = 0.0
+        self._patience: int = 3 * arguments["connect_timeout"]
         self._connection = connect(arguments)
         try:
             self._request(start)
             while not self.file_created:
-                self.next(_SILENCE_SECONDS)
+                self.next(self._patience)
         except BaseException:
             self.close()
             raise
@@ -64,6 +65,7 @@ class Stream:
         # A server drops the earlier of two replicas with one id, so each connection draws its own.
         replica_id = 2**31 + secrets.randbelow(2**31)
         request = struct.pack("<IHI", start.offset, 0, replica_id) + start.file.encode()
+        self._connection._read_timeout = self._patience
         try:
             self._connection.query(_HANDSHAKE)
             self._connection._execute_command(COMMAND.COM_BINLOG_DUMP, request)
@@ -139,8 +141,8 @@ class Stream:
             self._at += len(part)
             if not (size := size - len(part)):
                 return b"".join(parts)
-            if not self._await(_SILENCE_SECONDS):
-                raise _lost("the server is silent")
+            while not self._await(self._patience):  # until it gives up
+                pass
 
     def _await(self, seconds: float) -> bool:
         started = time.monotonic()
@@ -149,8 +151,8 @@ class Stream:
             self._buffer, self._at = self._socket.recv(2**18), 0
         except TimeoutError:
             self._silence += time.monotonic() - started
-            if self._silence >= _SILENCE_SECONDS:
-                raise _lost("the server is silent") from None
+            if self._silence >= self._patience:
+                raise _lost(f"the server has not answered for {self._patience} s") from None
             return False
         except OSError as error:
             raise _lost(str(error)) from None
