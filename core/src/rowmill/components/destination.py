@@ -86,6 +86,9 @@ class Load(ABC):
     repeatable = False
     """For a load that is not staged: whether writing the same rows again does no harm."""
 
+    is_behind = False
+    """After `start`: whether the next round must commit even without rows, as to alter a table."""
+
     checkpoints: CheckpointHome | None = None
     """Without one, checkpoints are kept beside the job, and a crash may deliver rows twice."""
 

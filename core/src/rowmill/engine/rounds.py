@@ -131,7 +131,9 @@ class Rounds:
         self._is_first = False
         self._delivery = delivery = stack.enter_context(closing(Delivery(plan)))
         # A resumed output is left alone until a row comes for it.
-        starts_anyway = (o for o in plan.outlets if self._start(o) is not Start.RESUME)
+        starts_anyway = (
+            o for o in plan.outlets if self._start(o) is not Start.RESUME or o.load.is_behind
+        )
         delivery.begin(plan.outlets if plan.reader.reconciles else starts_anyway)
         self._has_read = True
         self._positions: dict[Outlet, Any] = {}

@@ -51,8 +51,21 @@ class Builder:
                 if not db.add_reference(
                     replay.table, reference, parent.table if parent else reference.parent
                 ):
-                    self._left_out(replay, "foreign key", reference.columns)
+                    self._left_out(replay.target, "foreign key", reference.columns)
         return {name: replay.table for name, replay in self._new.items()}
+
+    def add_missing_references(self, target: Target) -> list[tuple[str, ...]]:
+        """Give a table that stays the foreign keys of its source, and return their signatures."""
+        present = {reference.signature for reference in self._db.describe(target.name).references}
+        added = []
+        for reference in self._references(target, target.layout) if target.layout else ():
+            if reference.signature in present:
+                continue
+            if self._db.add_reference(target.name, reference, reference.parent):
+                added.append(reference.signature)
+            else:
+                self._left_out(target, "foreign key", reference.columns)
+        return added
 
     def _make(self, replay: Replay, blueprint: Blueprint, fills: bool) -> None:
         db = self._db
@@ -75,13 +88,13 @@ class Builder:
             columns=list(layout.columns.values()),
             key=layout.key,
             counters={name: first for name, first in counters(layout).items() if first},
-            references=list(self._references(replay)),
+            references=list(self._references(replay.target, layout)),
         )
 
-    def _references(self, replay: Replay) -> Iterator[Reference]:
+    def _references(self, target: Target, own: Layout) -> Iterator[Reference]:
         """Keep the foreign keys that lead to a key of another of the job's own tables."""
-        columns = replay.layout.columns
-        for key in replay.target.schema.foreign_keys:
+        columns = own.columns
+        for key in target.schema.foreign_keys:
             parent = self._targets.get(key.table)
             if not (parent and parent.key and columns.keys() >= set(key.fields)):
                 continue
@@ -93,7 +106,7 @@ class Builder:
             ours = [columns[name] for name in key.fields]
             theirs = [layout.columns[n] for n in key.references if n in layout.columns]
             if [column.type for column in ours] != [column.type for column in theirs]:
-                self._left_out(replay, "foreign key", key.fields)
+                self._left_out(target, "foreign key", key.fields)
                 continue
             yield Reference(
                 columns=tuple(column.name for column in ours),
@@ -113,10 +126,10 @@ class Builder:
             if fields != target.key and columns.keys() >= set(fields):
                 indexed = [columns[name] for name in fields]
                 if not self._db.add_index(replay.table, indexed, unique=unique):
-                    self._left_out(replay, "unique constraint" if unique else "index", fields)
+                    self._left_out(target, "unique constraint" if unique else "index", fields)
 
-    def _left_out(self, replay: Replay, kind: str, names: Sequence[str]) -> None:
+    def _left_out(self, target: Target, kind: str, names: Sequence[str]) -> None:
         self._context.note(
-            f"{replay.target.name} has no {kind} on {', '.join(names)}, since its rows or the "
+            f"{target.name} has no {kind} on {', '.join(names)}, since its rows or the "
             "database do not allow it"
         )

@@ -1,5 +1,6 @@
 """What a destination's column can hold, and whether it is narrower than a field."""
 
+import re
 from typing import Final
 
 import attrs
@@ -9,6 +10,9 @@ from rowmill import Field, Type
 TEMPORAL: Final = frozenset({Type.DATE, Type.TIME, Type.TIMESTAMP, Type.TIMESTAMPTZ})
 NUMBERS: Final = frozenset({Type.INTEGER, Type.DECIMAL, Type.FLOAT})
 EXACT_IN_FLOAT: Final = 2**53
+_PLAIN_TEXT: Final = re.compile(r"(tiny|medium|long)?text$|(var)?char", re.IGNORECASE)
+_DISPLAY_WIDTH: Final = re.compile(r"(?<=int)\(\d+\)|(?<=year)\(4\)")
+_CHARACTER_BYTES: Final = 4
 
 
 @attrs.frozen
@@ -40,6 +44,29 @@ class TargetColumn:
     collation: str | None = None
     staged_as: str | None = None
     """The type that its values are staged in, if not its own."""
+    capacity: int | None = None
+    """The most bytes in a value, where its type has no `length`."""
+    element: "TargetColumn | None" = None
+    labels: tuple[str, ...] | None = None
+    enum: str | None = None
+    """The name of its enum, where that is a type of its own."""
+    extras: str = ""
+    """What else its definition says, where changing a column means stating all of it again."""
+
+    @property
+    def signature(self) -> str:
+        """Its type, without what a database adds to the spelling."""
+        if self.enum:
+            return self.enum + "[]" * self.is_array
+        sql = self.sql if self.labels else _DISPLAY_WIDTH.sub("", self.sql)
+        return f"{sql} {self.collation}" if self.collation else sql
+
+    @property
+    def has_synonyms(self) -> bool:
+        """Whether two values that are spelt differently may be equal, as 'a' and 'A' or 'a '."""
+        if self.collation:
+            return not self.collation.endswith(("_nopad_bin", "_0900_bin"))
+        return self.sql == "numeric" or self.sql.endswith("citext")
 
 
 def signed(bits: int) -> tuple[int, int]:
@@ -69,15 +96,52 @@ def narrows(wanted: TargetColumn, present: TargetColumn) -> bool:
     """Say whether some value of the column that would be made does not fit the one that exists."""
     if wanted.type is not present.type:
         return not _widens(wanted, present)
+    if wanted.labels is not None and present.labels is not None:
+        return not set(wanted.labels) <= set(present.labels)
     if wanted.bounds and present.bounds:
         return wanted.bounds[0] < present.bounds[0] or wanted.bounds[1] > present.bounds[1]
     pairs = (
         (wanted.length, present.length),
         (wanted.scale, present.scale),
-        (_whole_digits(wanted), _whole_digits(present)),
+        (whole_digits(wanted), whole_digits(present)),
     )
     exceeds = any(most is not None and (need is None or need > most) for need, most in pairs)
     return exceeds or present.is_single > wanted.is_single or wanted.is_zoned > present.is_zoned
+
+
+def same_type(one: TargetColumn, other: TargetColumn) -> bool:
+    return one.signature == other.signature
+
+
+def holds(outer: TargetColumn, inner: TargetColumn) -> bool:
+    """Say whether every value of one type is the same value in another, whatever the rows."""
+    if same_type(outer, inner):
+        return True
+    if outer.element and inner.element:
+        return holds(outer.element, inner.element)
+    if outer.type is not inner.type:
+        return inner.type is Type.INTEGER and outer.type in NUMBERS and not narrows(inner, outer)
+    if narrows(inner, outer) or outer.may_round or outer.staged_as or inner.is_array:
+        return False
+    if outer.type is Type.JSON:
+        return outer.sql == "json"
+    if outer.type in (Type.TEXT, Type.BYTES):
+        return _holds_strings(outer, inner)
+    return (outer.fraction or 0) >= (inner.fraction or 0) and outer.is_zoned == inner.is_zoned
+
+
+def _holds_strings(outer: TargetColumn, inner: TargetColumn) -> bool:
+    charsets = ("utf8mb4", (inner.collation or "").partition("_")[0])
+    if outer.collation and outer.collation.partition("_")[0] not in charsets:
+        return False
+    if outer.labels is not None:
+        return inner.labels is not None
+    size = inner.length * _CHARACTER_BYTES if inner.length else inner.capacity
+    if outer.capacity and inner.labels is None and (size is None or size > outer.capacity):
+        return False
+    if outer.type is Type.BYTES:
+        return not outer.is_padded
+    return bool(_PLAIN_TEXT.match(outer.sql)) and outer.is_padded <= inner.is_padded
 
 
 def _widens(wanted: TargetColumn, present: TargetColumn) -> bool:
@@ -85,7 +149,7 @@ def _widens(wanted: TargetColumn, present: TargetColumn) -> bool:
         largest = max(map(abs, wanted.bounds))
         if present.type is Type.FLOAT:
             return largest <= (2**24 if present.is_single else EXACT_IN_FLOAT)
-        digits = _whole_digits(present)
+        digits = whole_digits(present)
         return digits is None or len(str(largest)) <= digits
     # Whether these fit depends on the values, as in the 0 and 1 of MySQL's BOOLEAN.
     return (
@@ -95,5 +159,5 @@ def _widens(wanted: TargetColumn, present: TargetColumn) -> bool:
     )
 
 
-def _whole_digits(column: TargetColumn) -> int | None:
+def whole_digits(column: TargetColumn) -> int | None:
     return None if column.precision is None else column.precision - (column.scale or 0)

@@ -9,7 +9,7 @@ from typing import Any
 from rowmill import Context, Destination, JobError, Load, Schema, Source, component, option
 from rowmill_sql.destination.database import Database
 from rowmill_sql.destination.load import SqlLoad
-from rowmill_sql.destination.targets import Mode
+from rowmill_sql.destination.targets import Mode, Removal
 from rowmill_sql.source import Sql
 from rowmill_sql.url import dialect_of
 
@@ -37,6 +37,11 @@ class SqlOutput(Destination):
     key: tuple[str, ...] = option(
         "The fields that tell rows apart, if not the source's primary key.", default=()
     )
+    removed_columns: Removal | None = option(
+        "What becomes of a column once the source has lost it. By default it is dropped, "
+        "but kept where rows are appended.",
+        default=None,
+    )
 
     def __attrs_post_init__(self) -> None:
         for name in ("table", "schema"):
@@ -63,7 +68,7 @@ class SqlOutput(Destination):
         with ExitStack() as stack:
             db = stack.enter_context(closing(connect()))
             with db.explaining("reading the list of tables"):
-                load = SqlLoad(connect, db, tables, self.mode, context.job, label)
+                load = SqlLoad(connect, db, tables, self.mode, self.removed_columns, context, label)
             stack.pop_all()
         return load
 

@@ -1,5 +1,6 @@
 """What a dialect implements for the destination: one connection, and its way to spell SQL."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -9,13 +10,29 @@ import attrs
 import polars as pl
 
 from rowmill import BadRowError, Field, RowmillError, RunError, TransientError
-from rowmill_sql.destination.columns import TargetColumn
+from rowmill_sql.destination.alteration import Alteration, ColumnChange, TableIndex
+from rowmill_sql.destination.columns import TargetColumn, holds
 from rowmill_sql.session import Failure
 
 MARKER: Final = "Made by rowmill."
 """The comment that tells a job's table from another that has taken its name."""
 SEQUENCE: Final = "_rowmill_seq"
+HELD: Final = "_rowmill_held"
 LOCK_SECONDS: Final = 3
+
+
+@attrs.frozen(kw_only=True)
+class Reference:
+    """A foreign key. One that is still to be made has no name."""
+
+    columns: tuple[str, ...]
+    parent: str
+    parent_columns: tuple[str, ...]
+    name: str = ""
+
+    @property
+    def signature(self) -> tuple[str, ...]:
+        return (self.parent, *self.columns)
 
 
 @attrs.frozen(kw_only=True)
@@ -33,15 +50,9 @@ class Existing:
     """The tables that have a foreign key to it."""
     has_triggers: bool = False
     has_other_uniques: bool = False
-
-
-@attrs.frozen(kw_only=True)
-class Reference:
-    """A foreign key to be made."""
-
-    columns: tuple[str, ...]
-    parent: str
-    parent_columns: tuple[str, ...]
+    indexes: Sequence[TableIndex] = ()
+    references: Sequence[Reference] = ()
+    """Its foreign keys, where they must be dropped before their columns can change."""
 
 
 @attrs.frozen(kw_only=True)
@@ -64,6 +75,7 @@ class Database(ABC):
     is_server: ClassVar[bool] = False
     """Whether other connections see staged rows, and new tables are built aside and swapped in."""
     has_transactional_ddl: ClassVar[bool] = True
+    alters_referenced_tables: ClassVar[bool] = True
     folds_names: ClassVar[bool] = True
     """Whether column names that differ in letter case are the same."""
     takes_bulk: ClassVar[bool] = False
@@ -78,11 +90,18 @@ class Database(ABC):
         """Run a statement. With parameters, use `with_parameters` instead."""
 
     @abstractmethod
+    def count_changes(self, sql: str) -> int:
+        """Run a statement, and return how many rows it changed."""
+
+    @abstractmethod
     def failure(self, error: Exception) -> Failure:
         """Describe a driver's error. Its `code` may name a constraint, but never a value."""
 
     @abstractmethod
     def is_row_fault(self, error: Exception) -> bool: ...
+
+    def breaks_constraint(self, error: Exception) -> bool:
+        return self.is_row_fault(error)
 
     @abstractmethod
     def close(self) -> None: ...
@@ -189,8 +208,82 @@ class Database(ABC):
         """Give the tables that were built aside their names, all at once."""
         raise NotImplementedError
 
-    def add_column(self, table: str, column: TargetColumn) -> None:
-        self.fetch(f"ALTER TABLE {self.table(table)} ADD COLUMN {self.declaration(column)}")
+    def views_using(self, table: str, column: str) -> list[str]:
+        """Name the views that need a column. Only their text tells, in most databases."""
+        names = [re.compile(rf"(?<![\w']){re.escape(n)}(?![\w'])", re.I) for n in (table, column)]
+        return [view for view, sql in self.views() if all(n.search(sql or "") for n in names)]
+
+    def views(self) -> list[tuple[Any, ...]]:
+        """List each view's name and text."""
+        return []
+
+    def statements(self, table: str, existing: Existing, alteration: Alteration) -> list[str]:
+        """Spell an alteration as a user would run it."""
+        start = f"ALTER TABLE {self.shown(table)}"
+        found = [self.dropping_unique(table, index) for index in alteration.dropped_uniques]
+        if alteration.key is not None and existing.key:
+            found.append(f"{start} DROP {self.key_constraint(table)}")
+        found += (f"{start} DROP COLUMN {self.quote(name)}" for name in alteration.dropped)
+        for change in alteration.changed:
+            clauses = self.changing_column(change, replaces_values=alteration.replaces_values)
+            found += (f"{start} {clause}" for clause in clauses)
+        found += (f"{start} ADD COLUMN {self.declaration(c)}" for c in alteration.added)
+        if alteration.key:
+            found.append(f"{start} ADD PRIMARY KEY ({self.listed(alteration.key)})")
+        return found
+
+    def shown(self, table: str) -> str:
+        """Name a table as another connection would."""
+        return self.table(table)
+
+    def key_constraint(self, table: str) -> str:
+        return "PRIMARY KEY"
+
+    def dropping_unique(self, table: str, index: TableIndex) -> str:
+        if index.is_constraint:
+            return f"ALTER TABLE {self.shown(table)} DROP CONSTRAINT {self.quote(index.name)}"
+        return f"DROP INDEX {self.shown(index.name)}"
+
+    def changing_column(self, change: ColumnChange, *, replaces_values: bool) -> Iterator[str]:
+        old, new = change
+        name = self.quote(old.name)
+        if new.nullable != old.nullable:
+            yield f"ALTER COLUMN {name} {'DROP' if new.nullable else 'SET'} NOT NULL"
+        if change.retypes:
+            using = f" USING {name}{'::text' * bool(new.enum)}::{new.sql}"
+            if holds(new, old):
+                using *= bool(new.enum)
+            elif replaces_values:
+                using = " USING NULL"
+            yield f"ALTER COLUMN {name} TYPE {new.sql}{using}"
+
+    def alter(self, table: str, existing: Existing, alteration: Alteration) -> None:
+        if alteration.empties:
+            self.fetch(f"DELETE FROM {self.table(table)}")
+        for statement in self.statements(table, existing, alteration):
+            self.fetch(statement)
+
+    def drop_reference(self, table: str, reference: Reference) -> None:
+        self.fetch(f"ALTER TABLE {self.table(table)} DROP CONSTRAINT {self.quote(reference.name)}")
+
+    def create_like(self, name: str, table: str) -> None:
+        """Make an empty table with another's definition, where DDL commits by itself."""
+        raise NotImplementedError
+
+    def hold(self, select: str, name: str = HELD) -> str:
+        """Put rows in a temporary table until `release`, and return its name."""
+        self.fetch(f"CREATE TEMP TABLE {name} AS {select}")
+        return name
+
+    def release(self, name: str = HELD) -> None:
+        self.fetch(f"DROP TABLE {name}")
+
+    def has_rows(self, table: str) -> bool:
+        return bool(self.fetch(f"SELECT 1 FROM {self.table(table)} LIMIT 1"))
+
+    def equal_as_text(self, ours: str, theirs: str) -> str:
+        """Compare a table's column with a value of another type."""
+        return f"{self.exact(ours)} = {self.exact(theirs)}"
 
     @abstractmethod
     def add_index(self, table: str, columns: Sequence[TargetColumn], *, unique: bool) -> bool:
@@ -218,9 +311,10 @@ class Database(ABC):
     def delete_keys(self, table: str, key: Sequence[str], source: str) -> None:
         self.fetch(f"DELETE FROM {self.table(table)} t USING {source} WHERE {self.matching(key)}")
 
-    def delete_others(self, table: str, key: Sequence[str], stage: str) -> None:
+    def delete_others(self, table: str, key: Sequence[str], stage: str) -> int:
         found = f"SELECT 1 FROM {self.stage(stage)} s WHERE {self.matching(key)}"
-        self.fetch(f"DELETE FROM {self.table(table)} AS t WHERE NOT EXISTS ({found})")
+        sql = f"DELETE FROM {self.table(table)} AS t WHERE NOT EXISTS ({found})"
+        return self.count_changes(sql)
 
     def check_references(self, *, wanted: bool) -> None:
         """Turn foreign keys on or off, where they cannot wait for the commit."""
@@ -274,9 +368,12 @@ class Database(ABC):
             )
         if self.is_setup_fault(error):
             return RunError(f"{action} failed: {failure.text}; check the table and the grants")
+        remedy = "look up that code, or see the database's log"
+        if self.breaks_constraint(error):
+            remedy = "check the rows against the table's keys, constraints and triggers"
         return RunError(
             f"{action} failed with the database's error {failure.code}, whose text may quote a "
-            "value; check the rows against the table's keys, constraints and triggers"
+            f"value; {remedy}"
         )
 
     @abstractmethod

@@ -8,11 +8,11 @@ from typing import Final
 import attrs
 import polars as pl
 
-from rowmill import Batch, Column, Field, RunError, Type, Writer
+from rowmill import Batch, Column, Field, Op, RunError, Type, Writer
 from rowmill_sql.destination.columns import NUMBERS, TEMPORAL, TargetColumn
-from rowmill_sql.destination.database import SEQUENCE, Database, Existing
+from rowmill_sql.destination.database import SEQUENCE, Database
 from rowmill_sql.destination.staging import Borrow
-from rowmill_sql.destination.targets import Action, Layout, Target
+from rowmill_sql.destination.targets import Action, Target
 
 MOST_FIELDS: Final = 1500
 _PIECE_BYTES: Final = 2**20
@@ -26,6 +26,7 @@ class Spooled:
     table: str
     batches: list[tuple[range, bytes]] = attrs.field(factory=list)
     types: dict[str, set[Type]] = attrs.field(factory=dict)
+    truncates: bool = False
 
 
 def spool_columns(db: Database) -> list[TargetColumn]:
@@ -43,6 +44,7 @@ class SpoolWriter(Writer):
 
     def write(self, batch: Batch) -> None:
         self._survey(batch)
+        self._receipt.truncates |= bool(batch.marks and batch.marks[0].op is Op.TRUNCATE)
         data = pickle.dumps(batch)
         pieces = [data[at : at + _PIECE_BYTES] for at in range(0, len(data), _PIECE_BYTES)]
         numbers = range(self._next, self._next + len(pieces))
@@ -95,25 +97,17 @@ def surveyed_fields(target: Target, receipts: Sequence[Spooled]) -> list[Field]:
     hints = target.schema.by_name
     if not types:
         return []
-    if target.action is not Action.BUILD and target.written and target.existing:
+    if target.action is not Action.BUILD and target.existing:
         # A field that no row of this round has is null in them, as it would be beside others.
         present = {column.name.lower() for column in target.existing.columns}
         seen = {name.lower() for name in types}
-        types |= {n: set() for n in target.written.columns if n.lower() in present - seen}
+        filled = (name for name in target.filled if not target.is_removed(name))
+        types |= {name: set() for name in filled if name.lower() in present - seen}
     return [
         _field(name, found, hints.get(name))
         for name, found in types.items()
         if found or name in hints or target.action is Action.BUILD or _has(target, name)
     ]
-
-
-def layout_without_rows(existing: Existing, key: Sequence[str]) -> Layout:
-    """With no row to write, the key is enough, or any one column."""
-    wanted = {name.lower() for name in key}
-    keyed = [column for column in existing.columns if column.name.lower() in wanted]
-    columns = {column.name: column for column in keyed or existing.columns[:1]}
-    fields = {name: Field(name, column.type) for name, column in columns.items()}
-    return Layout(columns, fields, tuple(column.name for column in keyed))
 
 
 def _has(target: Target, name: str) -> bool:
@@ -123,7 +117,7 @@ def _has(target: Target, name: str) -> bool:
 
 def _field(name: str, types: set[Type], hint: Field | None) -> Field:
     counter = {"next": hint.details["next"]} if hint and "next" in hint.details else {}
-    return Field(name, _common(types, hint), details=counter)
+    return Field(name, _common(types, hint), details=counter | {"is_empty": not types})
 
 
 def _common(types: set[Type], hint: Field | None) -> Type:

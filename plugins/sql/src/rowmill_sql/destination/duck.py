@@ -1,5 +1,6 @@
 """Writing to a DuckDB file. Rows are staged in temporary tables."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,8 +10,10 @@ import attrs
 import polars as pl
 
 from rowmill import Field, Type
+from rowmill_sql.destination.alteration import Alteration, TableIndex
 from rowmill_sql.destination.columns import TargetColumn, integer_bounds, native_type
 from rowmill_sql.destination.database import MARKER, Blueprint, Database, Existing
+from rowmill_sql.destination.rebuilding import identifiers, rebuild
 from rowmill_sql.destination.values import require
 from rowmill_sql.duck import connection, types
 from rowmill_sql.duck.session import COLUMNS, HERE, TABLES, primary_key
@@ -34,6 +37,14 @@ _MOST_DIGITS: Final = 38
 _NESTED: Final = ("STRUCT", "MAP", "UNION")
 _TABLE: Final = f"SELECT sql, comment FROM duckdb_tables() WHERE {HERE} AND table_name = ?"
 _INDEXES: Final = f"SELECT sql FROM duckdb_indexes() WHERE {HERE} AND table_name = ? ORDER BY 1"
+_NAMED_INDEXES: Final = (
+    f"SELECT index_name, is_unique, sql FROM duckdb_indexes() WHERE {HERE} AND table_name = ?"
+)
+_VIEWS: Final = "SELECT view_name, sql FROM duckdb_views() WHERE NOT internal ORDER BY 1"
+_COMMENTS: Final = (
+    f"SELECT column_name, comment FROM duckdb_columns() WHERE {HERE} AND table_name = ?"
+)
+_DISK_FAULT: Final = re.compile(r"Could not (write|fsync|truncate|open) file")
 _REFERRERS: Final = (
     f"SELECT table_name FROM duckdb_constraints() WHERE {HERE} AND referenced_table = ?"
 )
@@ -52,6 +63,7 @@ class _Stream:
 class Duck(Database):
     dialect = "duckdb"
     driver_error = connection.DriverError
+    alters_referenced_tables = False
 
     def __init__(self, url: str, directory: Path, namespace: str | None) -> None:
         self.namespace = namespace or "main"
@@ -92,14 +104,28 @@ class Duck(Database):
     def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         return self._connection.execute(sql, parameters).fetchall()
 
+    def count_changes(self, sql: str) -> int:
+        return int(self.fetch(sql)[0][0])
+
     def failure(self, error: Exception) -> Failure:
-        return connection.failure(error)
+        found = connection.failure(error)
+        # A full disk shows as a failed commit, or as a database that has become invalid.
+        is_disk = not self.breaks_constraint(error) and _DISK_FAULT.search(str(error))
+        if is_disk and not found.is_outage:
+            text = str(error)[is_disk.start() :].partition("\n")[0]
+            return found._replace(text=text, is_outage=True)
+        return found
+
+    def breaks_constraint(self, error: Exception) -> bool:
+        is_refusal = isinstance(error, connection.duckdb.ConstraintException)
+        return is_refusal or self.is_row_fault(error) or "constraint violat" in str(error).lower()
 
     def is_row_fault(self, error: Exception) -> bool:
         return connection.is_about_values(error)
 
     def is_setup_fault(self, error: Exception) -> bool:
-        return connection.is_about_names(error)
+        is_blocked = isinstance(error, connection.duckdb.DependencyException)
+        return is_blocked or connection.is_about_names(error)
 
     def blamed_column(self, error: Exception, names: Sequence[str]) -> str | None:
         text = str(error).partition("\n\nLINE")[0].rstrip()
@@ -136,6 +162,11 @@ class Duck(Database):
             definition=definition,
             referrers=frozenset(name for (name,) in self.fetch(_REFERRERS, place)),
             has_other_uniques="UNIQUE" in definition,
+            indexes=[
+                TableIndex(name, tuple(identifiers(text, after="(")), True)
+                for name, is_unique, text in self.fetch(_NAMED_INDEXES, place)
+                if is_unique
+            ],
         )
 
     def column_for(self, field: Field, key_parts: int = 0) -> TargetColumn:
@@ -152,6 +183,31 @@ class Duck(Database):
     def create(self, name: str, blueprint: Blueprint) -> None:
         self.fetch(f"CREATE TABLE {self.table(name)} ({', '.join(self.table_body(blueprint))})")
         self.fetch(f"COMMENT ON TABLE {self.table(name)} IS '{MARKER}'")
+
+    def views(self) -> list[tuple[Any, ...]]:
+        return self.fetch(_VIEWS)
+
+    def shown(self, table: str) -> str:
+        return super().table(table)
+
+    def alter(self, table: str, existing: Existing, alteration: Alteration) -> None:
+        """DuckDB alters little in a table with an index, and nothing in a key."""
+        if alteration.only_adds:
+            for column in alteration.added:
+                self.fetch(f"ALTER TABLE {self.table(table)} ADD {self.declaration(column)}")
+            return
+        place = [self.namespace, table]
+        [(sql, comment)] = self.fetch(_TABLE, place)
+        comments = {f"TABLE {self.table(table)}": comment} | {
+            f"COLUMN {self.table(table)}.{self.quote(name)}": text
+            for name, text in self.fetch(_COMMENTS, place)
+            if text and name not in alteration.dropped
+        }
+        indexes = {name: text for name, _, text in self.fetch(_NAMED_INDEXES, place)}
+        rebuild(self, table, existing, alteration, sql, indexes)
+        for subject, text in comments.items():
+            escaped = text.replace("'", "''")
+            self.fetch(f"COMMENT ON {subject} IS '{escaped}'")
 
     def add_index(self, table: str, columns: Sequence[TargetColumn], *, unique: bool) -> bool:
         names = [column.name for column in columns]

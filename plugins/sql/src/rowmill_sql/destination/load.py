@@ -12,6 +12,7 @@ from rowmill import (
     JobError,
     Load,
     RowmillError,
+    RunError,
     Schema,
     Start,
     Writer,
@@ -21,6 +22,8 @@ from rowmill_sql.destination import documents
 from rowmill_sql.destination.bulk import BulkWriter
 from rowmill_sql.destination.columns import TargetColumn
 from rowmill_sql.destination.database import Database
+from rowmill_sql.destination.layout import lay_out, layout_without_rows, name_problems
+from rowmill_sql.destination.planning import decide, existing_key
 from rowmill_sql.destination.publishing import Publication
 from rowmill_sql.destination.replay import Replay
 from rowmill_sql.destination.staging import (
@@ -30,17 +33,8 @@ from rowmill_sql.destination.staging import (
     stage_columns,
     without_other_attempts,
 )
-from rowmill_sql.destination.state import Record, State, digest, overtaken
-from rowmill_sql.destination.targets import (
-    Action,
-    Layout,
-    Mode,
-    Target,
-    decide,
-    existing_key,
-    lay_out,
-    name_problems,
-)
+from rowmill_sql.destination.state import STATE_TABLE, Record, State, digest, overtaken
+from rowmill_sql.destination.targets import Action, Layout, Mode, Removal, Target
 
 
 class SqlLoad(Load, CheckpointHome):
@@ -54,10 +48,13 @@ class SqlLoad(Load, CheckpointHome):
         db: Database,
         tables: Sequence[tuple[Schema, str, tuple[str, ...]]],
         mode: Mode | None,
-        job: str,
+        removal: Removal | None,
+        context: Context,
         label: str = "",
     ) -> None:
-        self._connect, self._mode = connect, mode
+        self._connect, self._mode, self._removal = connect, mode, removal
+        self._note: Callable[[str], None] | None = context.note
+        self._resumes, self._brings_changes = context.resumes, context.brings_changes
         self._own: Database | None = db
         self._idle: list[Database] = []
         self.checkpoints = self
@@ -70,7 +67,7 @@ class SqlLoad(Load, CheckpointHome):
         problems += (f"{n} is not a table; set 'table'" for n in names if not present.get(n, True))
         if problems:
             raise JobError(*problems)
-        self._state = State(db, job, names, present, label)
+        self._state = State(db, context.job, names, present, label)
         written = self._state.record.tables
         self._targets = {
             schema.table: Target(
@@ -82,12 +79,13 @@ class SqlLoad(Load, CheckpointHome):
         self._prefix = f"{OWN_PREFIX}{self._state.name[:10]}_"
         self._run = secrets.token_hex(2)
         self._stages: set[str] = set()
+        self._behind: set[str] = set()
         self._checkpoint: str | None = None
         self._start, self._reconciles = Start.FULL, False
         self._is_decided = self._is_locked = self._has_workers = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_own": None, "_idle": []}
+        return vars(self) | {"_own": None, "_idle": [], "_note": None}
 
     @property
     def _db(self) -> Database:
@@ -128,9 +126,64 @@ class SqlLoad(Load, CheckpointHome):
     def _decide(self) -> None:
         if not self._is_decided:
             targets = list(self._targets.values())
+            for target in targets:
+                target.is_mirror = self._brings_changes or self._reconciles
+                target.keeps_removed = self._keeps_removed(target)
             with self._db.explaining("planning the tables"):
-                decide(self._db, targets, self._mode, self._start, reconciles=self._reconciles)
+                decide(
+                    self._db,
+                    targets,
+                    self._mode,
+                    self._start,
+                    reconciles=self._reconciles,
+                    resumes=self._resumes,
+                )
+                self._behind = {target.name for target in targets if self._foresee(target)}
+            self.is_behind = bool(self._behind)
             self._is_decided = True
+
+    def _keeps_removed(self, target: Target) -> bool:
+        if self._removal:
+            return self._removal == "keep"
+        has_key = target.wanted_key or self._mode == "merge"
+        return self._mode == "append" or (self._resumes and not (has_key or target.is_mirror))
+
+    def _foresee(self, target: Target) -> bool:
+        """Tell the user how a table will be altered, and say whether that needs no rows."""
+        db, existing = self._db, target.existing
+        if existing is None or target.action is Action.BUILD:
+            return False
+        drift = (target.layout or layout_without_rows(db, target, existing)).drift
+        replaces = drift.expects_new_rows(target.action is Action.REFILL)
+        alteration = drift.alteration(replaces=replaces, can_empty=target.can_empty(db))
+        if self._note and alteration:
+            for statement in db.statements(target.name, existing, alteration):
+                self._note(f"to follow the source: {statement}")
+        if self._note and target.is_reset and (rest := self.leftovers(target.schema)):
+            self._note(f"the reset leaves {rest}")
+        lacks_references = bool(target.written and target.written.lacks_references)
+        return bool(alteration or lacks_references) and not drift.obstacles
+
+    def leftovers(self, schema: Schema) -> str | None:
+        db, target = self._db, self._targets[schema.table]
+        if not (target.existing and target.filled) or target.action is Action.BUILD:
+            return None
+        what = f"the rows that earlier runs wrote to {target.name}"
+        if target.action is Action.REFILL:
+            kept = [name for name in target.filled if target.is_removed(name)]
+            if target.is_reset or not (kept and target.keeps_removed and target.is_own):
+                return None
+            what = f"the values of {', '.join(kept)} in {target.name}"
+        with db.explaining(f"looking for rows in {target.name}"):
+            if not db.has_rows(target.name):
+                return None
+        if target.is_own:
+            return f"{what}; after 'rowmill reset', the next run replaces them"
+        return (
+            f"{what}, which the job did not make; empty that table, or set 'mode' to replace. If "
+            "it has others' rows too, delete the job's rows from it, and the row "
+            f"{self._state.name!r} from {STATE_TABLE}"
+        )
 
     def _take_over(self) -> None:
         """Keep other runs out, and remove what a killed one left."""
@@ -180,10 +233,11 @@ class SqlLoad(Load, CheckpointHome):
     def _prepare(self, target: Target, layout: Layout) -> None:
         if (stage := self._stage(target, layout)) not in self._stages:
             is_new = target.action is Action.BUILD
+            added = {column.name for column in layout.drift.added}
             self._db.prepare_types(
                 field
                 for name, field in layout.fields.items()
-                if is_new or target.is_own or layout.columns[name] in layout.added
+                if is_new or target.is_own or layout.columns[name].name in added
             )
             self._create(stage, stage_columns(layout), may_stay=is_new)
 
@@ -234,7 +288,7 @@ class SqlLoad(Load, CheckpointHome):
         kind: type[StageWriter] = StageWriter,
     ) -> StageWriter:
         stage, table = self._stage(target, layout), target.schema.table
-        return kind(self._borrow, stage, layout, table, first, context, reconciles=self._reconciles)
+        return kind(self._borrow, stage, layout, table, first, context, is_mirror=target.is_mirror)
 
     def commit(self, receipts: Sequence[Any], context: Context) -> None:
         db, targets = self._db, list(self._targets.values())
@@ -273,10 +327,12 @@ class SqlLoad(Load, CheckpointHome):
                 target.existing = self._db.describe(target.name)
         if describes or self._start is not Start.RESUME:
             self._start, self._is_decided = Start.RESUME, False
+        self._behind, self.is_behind = set(), False
 
     def _replays(self, target: Target, every: Sequence[Any], context: Context) -> Iterator[Replay]:
         receipts = [receipt for receipt in every if receipt.table == target.schema.table]
-        if not (receipts or self._reconciles or target.action is not Action.ADD):
+        is_due = target.action is not Action.ADD or target.name in self._behind
+        if not (receipts or self._reconciles or is_due):
             return
         layout = target.layout
         if layout is None:
@@ -290,17 +346,20 @@ class SqlLoad(Load, CheckpointHome):
             self._stages.add(stage := without_other_attempts(self._db, stage, receipts))
         replay = Replay(self._db, target, layout, stage, receipts, reconciles=self._reconciles)
         replay.verify()
+        if layout.drift.obstacles and not replay.replaces:
+            raise RunError(f"{target.name}: {layout.drift.refusal()}")
         replay.tune()
         yield replay
 
     def _open_layout(self, target: Target, receipts: Sequence[documents.Spooled]) -> Layout | None:
         if fields := documents.surveyed_fields(target, receipts):
-            return lay_out(self._db, target, fields)
+            is_truncated = any(receipt.truncates for receipt in receipts)
+            return lay_out(self._db, target, fields, is_truncated=is_truncated)
         if target.existing is None:
             return None  # without a row, nothing says which columns it has
         if target.action is Action.BUILD:
             target.action = Action.REFILL
-        return documents.layout_without_rows(target.existing, target.key)
+        return layout_without_rows(self._db, target, target.existing)
 
     def _unspool(
         self, target: Target, layout: Layout, parts: Sequence[documents.Spooled], context: Context

@@ -1,19 +1,20 @@
 """Writing to MySQL or MariaDB."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final
 
-import attrs
 import polars as pl
 import pymysql
 
 from rowmill import BadRowError, Field, JobError, Type
-from rowmill_sql.catalog import Table
-from rowmill_sql.destination.columns import TargetColumn, native_type
+from rowmill_sql.destination import mysql_catalog as catalog
+from rowmill_sql.destination.alteration import Alteration
+from rowmill_sql.destination.columns import TargetColumn, holds, native_type
 from rowmill_sql.destination.database import (
+    HELD,
     LOCK_SECONDS,
     MARKER,
     SEQUENCE,
@@ -31,26 +32,15 @@ from rowmill_sql.session import Failure
 
 _WRITING: Final = """
 SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION',
-    sql_safe_updates = 0, explicit_defaults_for_timestamp = 1, lock_wait_timeout = 60"""
-_NAMES: Final = """
-SELECT table_name, table_type NOT LIKE '%%VIEW' FROM information_schema.tables
-WHERE table_schema = %s"""
-_TABLE: Final = """
-SELECT table_comment, transactions FROM information_schema.tables
-LEFT JOIN information_schema.engines USING (engine) WHERE table_schema = %s AND table_name = %s"""
-_COLUMNS: Final = """
-SELECT column_name, collation_name, column_default IS NOT NULL, extra
-FROM information_schema.columns WHERE table_schema = %s AND table_name = %s"""
-_REFERRERS: Final = """
-SELECT constraint_schema, table_name FROM information_schema.referential_constraints
-WHERE unique_constraint_schema = %s AND referenced_table_name = %s"""
-_TRIGGERS: Final = """
-SELECT trigger_name FROM information_schema.triggers
-WHERE event_object_schema = %s AND event_object_table = %s"""
+    sql_safe_updates = 0, explicit_defaults_for_timestamp = 1, lock_wait_timeout = 60,
+    innodb_lock_wait_timeout = 60"""
 _ROW_FAULTS: Final = {1048, 1264, 1265, 1292, 1366, 1367, 1406, 1411, 1416, 3140, 3819, 4025}
 # Grants, names, sizes of a definition, and a read-only server.
 _SETUP_FAULTS: Final = {1044, 1049, 1050, 1054, 1059, 1071, 1074, 1103, 1114, 1117, 1118, 1142}
-_SETUP_FAULTS.update({1143, 1146, 1166, 1170, 1290, 1364, 1792})
+_SETUP_FAULTS.update({1143, 1146, 1166, 1170, 1227, 1267, 1273, 1290, 1364, 1553, 1792, 1828, 1829})
+_SETUP_FAULTS.update({1832, 1833, 3750, 3780})
+_CONSTRAINT_FAULTS: Final = {1062, 1216, 1217, 1451, 1452, 1644}
+_FOREIGN_KEY: Final = re.compile(r"\.`(.+?)`, CONSTRAINT `(.+?)` FOREIGN KEY (\(.+?\))")
 _INDEX_PREFIX: Final = 191
 _MANY_ROWS: Final = 2000
 _HEADER_BYTES: Final = 1024
@@ -78,20 +68,41 @@ class Mysql(Database):
         # Under any other collation, some different texts are equal.
         self._binary = "utf8mb4_nopad_bin" if self._is_mariadb else "utf8mb4_0900_bin"
         with self.explaining("connecting"):
+            self._collations = {row[0] for row in self.fetch("SHOW COLLATION")}
+            if self._binary not in self._collations:
+                version = self._connection.get_server_info()
+                self.close()
+                raise JobError(
+                    f"the server's version is {version}, but writing needs MySQL 8.0.17 or "
+                    "MariaDB 10.2, or later; upgrade it"
+                )
             timeout = "max_statement_time" if self._is_mariadb else "max_execution_time"
             self.fetch(f"{SETTINGS}, {timeout} = 0")
             self.fetch(_WRITING)
             self._addresses = addresses(self._catalog, arguments)
             [(folds, packet)] = self.fetch("SELECT @@lower_case_table_names, @@max_allowed_packet")
-            self._collations = {row[0] for row in self.fetch("SHOW COLLATION")}
         self._folds_tables, self._packet_bytes = folds != "0", int(packet)
 
     def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         return self._catalog.fetch(sql, parameters or None)
 
+    def count_changes(self, sql: str) -> int:
+        self.fetch(sql)
+        return int(self._connection.affected_rows())
+
     def failure(self, error: Exception) -> Failure:
         found = failure(error)
-        return found._replace(code="1062 (duplicate key)") if found.code == "1062" else found
+        if found.code == "1062":  # the value comes before the key's name
+            _, is_named, key = found.text.rpartition("' for key ")
+            return found._replace(code="1062 (duplicate key)" + f" at {key}" * bool(is_named))
+        if found.code in ("1451", "1452") and (names := _FOREIGN_KEY.search(found.text)):
+            table, key, columns = names.groups()
+            where = f"at {key!r} {columns} of the table {table!r}"
+            return found._replace(code=f"{found.code} (foreign key) {where}")
+        return found
+
+    def breaks_constraint(self, error: Exception) -> bool:
+        return self.is_row_fault(error) or error.args[0] in _CONSTRAINT_FAULTS
 
     def is_row_fault(self, error: Exception) -> bool:
         return error.args[0] in _ROW_FAULTS
@@ -120,40 +131,11 @@ class Mysql(Database):
         return [f"{address}/{self.table(table)}" for address in self._addresses]
 
     def table_names(self) -> dict[str, bool]:
-        return {name: is_table == "1" for name, is_table in self.fetch(_NAMES, [self.namespace])}
+        rows = self.fetch(catalog.NAMES, [self.namespace])
+        return {name: is_table == "1" for name, is_table in rows}
 
     def describe(self, table: str) -> Existing:
-        place = [self.namespace, table]
-        [(comment, transactions)] = self.fetch(_TABLE, place)
-        if transactions != "YES":
-            raise JobError(f"{table} has no transactions; change its engine to InnoDB")
-        description = self._catalog.table(Table(table, self.namespace))
-        facts = {name: rest for name, *rest in self.fetch(_COLUMNS, place)}
-        columns = []
-        for field in (column.field for column in description.columns):
-            collation, has_default, extra = facts[field.name]
-            columns.append(
-                attrs.evolve(
-                    parsed(field.name, field.source_type or "", collation),
-                    nullable=field.nullable,
-                    has_default=has_default == "1" or "auto_increment" in extra,
-                    is_computed=bool(re.search("(VIRTUAL|STORED) GENERATED", extra)),
-                )
-            )
-        [(_, definition)] = self.fetch(f"SHOW CREATE TABLE {self.table(table)}")
-        triggers = self.fetch(_TRIGGERS, place)
-        return Existing(
-            columns=columns,
-            key=description.key,
-            is_marked=MARKER in comment,
-            definition=re.sub(r" AUTO_INCREMENT=\d+", "", definition) + repr(triggers),
-            referrers=frozenset(
-                name if home == self.namespace else f"{home}.{name}"
-                for home, name in self.fetch(_REFERRERS, place)
-            ),
-            has_triggers=bool(triggers),
-            has_other_uniques="UNIQUE KEY" in definition,
-        )
+        return catalog.describe(self._catalog, self.namespace, table)
 
     def column_for(self, field: Field, key_parts: int = 0) -> TargetColumn:
         sql, collation = native_type(field, self.dialect), field.details.get("collation")
@@ -225,12 +207,59 @@ class Mysql(Database):
         return True
 
     def add_index(self, table: str, columns: Sequence[TargetColumn], *, unique: bool) -> bool:
-        def part(column: TargetColumn) -> str:
-            is_long = column.sql.endswith(("text", "blob")) or column.type is Type.JSON
-            return quote(column.name) + f"({_INDEX_PREFIX})" * (is_long and not unique)
-
-        kind, parts = "UNIQUE" if unique else "INDEX", ", ".join(map(part, columns))
+        parts = self.listed(column.name for column in columns) if unique else _prefixes(columns)
+        kind = "UNIQUE" if unique else "INDEX"
         return self._attempt(f"ALTER TABLE {self.table(table)} ADD {kind} ({parts})")
+
+    def views(self) -> list[tuple[Any, ...]]:
+        return self.fetch(catalog.VIEWS, [quote(self.namespace)])
+
+    def statements(self, table: str, existing: Existing, alteration: Alteration) -> list[str]:
+        """One statement, so that a kill leaves all of it or none."""
+        key = existing.key if alteration.key is None else alteration.key
+        clauses = [f"DROP INDEX {quote(index.name)}" for index in alteration.dropped_uniques]
+        if alteration.key is not None and existing.key:
+            clauses.append("DROP PRIMARY KEY")
+        clauses += (f"DROP COLUMN {quote(name)}" for name in alteration.dropped)
+        changed = {change.old.name: change.new for change in alteration.changed}
+        for old in existing.columns:
+            new, extras = changed.get(old.name, old), old.extras
+            if alteration.key is not None and key[:1] != (old.name,):
+                extras = extras.removeprefix(" AUTO_INCREMENT")
+            if old.name not in alteration.dropped and (new, extras) != (old, old.extras):
+                is_alike = new.type is old.type or holds(new, old)
+                clauses.append(f"MODIFY COLUMN {self.declaration(new)}{extras * is_alike}")
+        clauses += (f"ADD COLUMN {self.declaration(column)}" for column in alteration.added)
+        if alteration.key:
+            clauses.append(f"ADD PRIMARY KEY ({self.listed(key)})")
+        clauses += self._reindexing(existing, alteration)
+        return [f"ALTER TABLE {self.table(table)} {', '.join(clauses)}"]
+
+    def _reindexing(self, existing: Existing, alteration: Alteration) -> Iterator[str]:
+        """MySQL indexes only the start of a long text, and unlike MariaDB it has to be told."""
+        longer = {o.name: n for o, n in alteration.changed if _is_long(n) and not _is_long(o)}
+        columns = {column.name: column for column in existing.columns} | longer
+        for index in () if self._is_mariadb else existing.indexes:
+            if longer.keys() & set(index.columns) and index not in alteration.dropped_uniques:
+                parts = _prefixes(columns[n] for n in index.columns if n not in alteration.dropped)
+                yield f"DROP INDEX {quote(index.name)}, ADD INDEX {quote(index.name)} ({parts})"
+
+    def drop_reference(self, table: str, reference: Reference) -> None:
+        self.fetch(f"ALTER TABLE {self.table(table)} DROP FOREIGN KEY {quote(reference.name)}")
+
+    def create_like(self, name: str, table: str) -> None:
+        self.fetch(f"CREATE TABLE {self.table(name)} LIKE {self.table(table)}")
+
+    def hold(self, select: str, name: str = HELD) -> str:
+        key = f"{SEQUENCE} bigint AUTO_INCREMENT PRIMARY KEY"  # a server may require one
+        self.fetch(f"CREATE TEMPORARY TABLE {name} ({key}) ENGINE InnoDB AS {select}")
+        return name
+
+    def release(self, name: str = HELD) -> None:
+        self.fetch(f"DROP TEMPORARY TABLE {name}")  # without TEMPORARY, it would commit
+
+    def equal_as_text(self, ours: str, theirs: str) -> str:
+        return f"{ours} = {self.exact(theirs)}"  # so that our index serves
 
     def add_reference(self, table: str, reference: Reference, parent: str) -> bool:
         pairs = list(zip(reference.columns, reference.parent_columns, strict=True))
@@ -274,10 +303,18 @@ class Mysql(Database):
             f"DELETE t FROM {source} STRAIGHT_JOIN {self.table(table)} t ON {self.matching(key)}"
         )
 
-    def delete_others(self, table: str, key: Sequence[str], stage: str) -> None:
+    def delete_others(self, table: str, key: Sequence[str], stage: str) -> int:
         # The server indexes a derived table by itself.
         keys = f"(SELECT DISTINCT {self.listed(key)} FROM {self.table(stage)}) s"
-        self.fetch(
+        return self.count_changes(
             f"DELETE t FROM {self.table(table)} t LEFT JOIN {keys} ON {self.matching(key)} "
             f"WHERE s.{quote(key[0])} IS NULL"
         )
+
+
+def _is_long(column: TargetColumn) -> bool:
+    return column.sql.endswith(("text", "blob")) or column.type is Type.JSON
+
+
+def _prefixes(columns: Iterable[TargetColumn]) -> str:
+    return ", ".join(quote(c.name) + f"({_INDEX_PREFIX})" * _is_long(c) for c in columns)

@@ -25,6 +25,7 @@ _INTEGERS: Final = ("smallint", "int", "bigint", "bigint unsigned")
 _KEY_CHARACTERS: Final = 720  # InnoDB's 3,072 bytes, less room for a few numbers
 _LONGEST_VARCHAR: Final = 768
 _MOST_DIGITS, _MOST_SCALE = 65, 30
+_CAPACITY_BITS: Final = {"tiny": 8, "": 16, "medium": 24, "long": 32}
 _ESCAPES: Final = {"\\": "\\\\", "'": "\\'", "\0": "\\0"}
 
 
@@ -44,6 +45,11 @@ def parsed(name: str, sql: str, collation: str | None) -> TargetColumn:
         facts |= {"fraction": int(size[1]) if size else 0, "takes_utc": base == "datetime"}
     elif size and base in ("binary", "varbinary"):
         facts["length"] = int(size[1])
+    elif base in ("enum", "set"):
+        labels = re.findall(r"'((?:[^']|'')*)'", sql)
+        facts["labels"] = tuple(text.replace("''", "'").replace("\\\\", "\\") for text in labels)
+    elif base.endswith(("text", "blob")):
+        facts["capacity"] = 2 ** _CAPACITY_BITS[base[:-4]] - 1
     collation = collation if field.type is Type.TEXT else None
     return TargetColumn(name, sql, field.type, collation=collation, **facts)
 
@@ -90,8 +96,7 @@ def literals(values: pl.Series, column: TargetColumn, *, is_mariadb: bool) -> pl
             elif column.type is Type.JSON and not is_mariadb:
                 require(~values.str.contains(r"[0-9.]{21}"), column, "so long a number")
             elif column.sql.startswith("enum("):  # it would take 'A' or '1' for 'a'
-                labels = re.findall(r"'((?:[^']|'')*)'", column.sql)
-                known = [label.replace("''", "'").replace("\\\\", "\\") for label in labels]
+                known = list(column.labels or ())
                 require(values.is_in(known), column, "a value that it does not list")
             texts = "'" + values.str.replace_many(list(_ESCAPES), list(_ESCAPES.values())) + "'"
     return texts.fill_null("NULL")

@@ -12,6 +12,7 @@ from psycopg2 import errors
 
 from rowmill import Field, JobError, RunError, Type
 from rowmill_sql.destination import postgres_catalog as catalog
+from rowmill_sql.destination.alteration import Alteration
 from rowmill_sql.destination.columns import TargetColumn, native_type
 from rowmill_sql.destination.database import (
     LOCK_SECONDS,
@@ -22,7 +23,7 @@ from rowmill_sql.destination.database import (
     Existing,
     Reference,
 )
-from rowmill_sql.destination.postgres_types import for_copy, general_type, parsed
+from rowmill_sql.destination.postgres_types import as_enum, for_copy, general_type, parsed
 from rowmill_sql.postgres.connection import SETTINGS, connect, failure
 from rowmill_sql.postgres.structure import addresses
 from rowmill_sql.session import Failure
@@ -35,6 +36,7 @@ _SETTINGS: Final = SETTINGS | {
     "jit": "off",
     "array_nulls": "on",
 }
+_SETUP_FAULTS: Final = ("0A", "25", "2B", "3F", "42", "54011", "55")
 _COPY_BYTES: Final = 2**22
 _MANY_ROWS: Final = 2000
 _MANY_RANGES: Final = 8
@@ -65,18 +67,27 @@ class Postgres(Database):
             cursor.execute(sql, parameters or None)
             return cursor.fetchall() if cursor.description else []
 
+    def count_changes(self, sql: str) -> int:
+        with self._connection.cursor() as cursor:
+            cursor.execute(sql)
+            return int(cursor.rowcount)
+
     def failure(self, error: Exception) -> Failure:
         assert isinstance(error, psycopg2.Error)
         found = failure(error)
         if name := error.diag.constraint_name or error.diag.column_name:
-            return found._replace(code=f"{found.code} at {name!r}")
+            table = f" of the table {error.diag.table_name!r}" if error.diag.table_name else ""
+            return found._replace(code=f"{found.code} at {name!r}{table}")
         return found._replace(is_outage=True) if error.pgcode == "55P03" else found
 
     def is_row_fault(self, error: Exception) -> bool:
-        return str(getattr(error, "pgcode", "")).startswith(("22", "23", "54"))
+        return str(getattr(error, "pgcode", "")).startswith(("22", "23", "54000"))
+
+    def breaks_constraint(self, error: Exception) -> bool:
+        return self.is_row_fault(error) or getattr(error, "pgcode", "") == "P0001"  # a trigger's
 
     def is_setup_fault(self, error: Exception) -> bool:
-        return str(getattr(error, "pgcode", "")).startswith(("0A", "25", "2B", "3F", "42", "55"))
+        return str(getattr(error, "pgcode", "")).startswith(_SETUP_FAULTS)
 
     def blamed_column(self, error: Exception, names: Sequence[str]) -> str | None:
         assert isinstance(error, psycopg2.Error)
@@ -104,7 +115,8 @@ class Postgres(Database):
         if sql := native_type(field, self.dialect):
             if "labels" in field.details:
                 array = "[]" * sql.endswith("[]")
-                return parsed(field.name, self.table(field.details["enum"]) + array)
+                column = parsed(field.name, self.table(field.details["enum"]) + array)
+                return as_enum(column, field.details["enum"], field.details["labels"])
             column = parsed(field.name, sql)
             is_known = column.type is not Type.TEXT and not column.is_array
             if column.type is field.type and (is_known or self._reads_as_text(sql)):
@@ -211,6 +223,20 @@ class Postgres(Database):
                     f"FROM (SELECT {used} AS used FROM {source}) s "
                     f"WHERE used > coalesce(pg_sequence_last_value({sequence:d}), 0)"
                 )
+
+    def views_using(self, table: str, column: str) -> list[str]:
+        return [name for (name,) in self.fetch(catalog.VIEWS, [self.table(table), column])]
+
+    def key_constraint(self, table: str) -> str:
+        return f"CONSTRAINT {self.quote(self.fetch(catalog.KEY_NAME, [self.table(table)])[0][0])}"
+
+    def alter(self, table: str, existing: Existing, alteration: Alteration) -> None:
+        self._counters.pop(table, None)
+        for old, new in alteration.changed:
+            if old.has_default and (new.nullable or new.type is not Type.INTEGER):
+                name = self.quote(old.name)
+                self.fetch(f"ALTER TABLE {self.table(table)} ALTER {name} DROP IDENTITY IF EXISTS")
+        super().alter(table, existing, alteration)
 
     def _attempt(self, sql: str) -> bool:
         try:

@@ -5,8 +5,9 @@ from typing import Any, Final
 
 import attrs
 
-from rowmill_sql.destination.database import MARKER, Existing
-from rowmill_sql.destination.postgres_types import parsed
+from rowmill_sql.destination.alteration import TableIndex
+from rowmill_sql.destination.database import MARKER, Existing, Reference
+from rowmill_sql.destination.postgres_types import as_enum, parsed
 from rowmill_sql.postgres.structure import COLUMN_TYPES
 
 SETTINGS: Final = """
@@ -37,6 +38,28 @@ UNION SELECT 'relation', relname FROM pg_class WHERE relkind IN ('i', 'S') AND o
 COPIED_KEY: Final = """
 SELECT pg_get_constraintdef(oid) FROM pg_constraint
 WHERE conrelid = %s::regclass AND conname = %s AND condeferrable"""
+KEY_NAME: Final = (
+    "SELECT conname FROM pg_constraint WHERE conrelid = %s::regclass AND contype = 'p'"
+)
+VIEWS: Final = """
+SELECT DISTINCT ev_class::regclass::text FROM pg_attribute
+JOIN pg_depend ON refclassid = 'pg_class'::regclass AND refobjid = attrelid AND refobjsubid = attnum
+JOIN pg_rewrite r ON classid = 'pg_rewrite'::regclass AND r.oid = objid
+WHERE attrelid = %s::regclass AND attname = %s ORDER BY 1"""
+_NAMES: Final = """ARRAY(
+    SELECT attname::text FROM unnest({}) WITH ORDINALITY AS k (attnum, place)
+    JOIN pg_attribute USING (attnum) WHERE attrelid = {} ORDER BY place)"""
+_UNIQUES: Final = f"""
+SELECT coalesce(conname, relname), {_NAMES.format("indkey::int2[]", "indrelid")}, contype = 'u'
+FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+LEFT JOIN pg_constraint ON conindid = indexrelid AND contype = 'u'
+WHERE indrelid = %s::regclass AND indisunique AND NOT indisprimary AND indexprs IS NULL
+    AND indpred IS NULL ORDER BY c.oid"""
+_REFERENCES: Final = f"""
+SELECT conname, {_NAMES.format("conkey", "conrelid")}, relname,
+    {_NAMES.format("confkey", "confrelid")}
+FROM pg_constraint k JOIN pg_class c ON c.oid = confrelid AND relnamespace = connamespace
+WHERE conrelid = %s::regclass AND contype = 'f' ORDER BY k.oid"""
 _COLUMNS: Final = """
 SELECT attname, NOT attnotnull, atthasdef OR attidentity <> '', attgenerated <> '',
     array_position(conkey, attnum), format_type(atttypid, atttypmod),
@@ -64,12 +87,15 @@ FROM pg_class c WHERE c.oid = %s::regclass"""
 
 def describe(fetch: Callable[[str, Sequence[Any]], list[tuple[Any, ...]]], table: str) -> Existing:
     rows = fetch(_COLUMNS, [table])
-    types = {name: sql for name, sql, *_ in fetch(COLUMN_TYPES, [table])}
+    types = {
+        name: as_enum(parsed(name, sql), enum, labels)
+        for name, sql, enum, labels, *_ in fetch(COLUMN_TYPES, [table])
+    }
     [(oid, comment, attached, referrers, has_triggers, has_uniques)] = fetch(_TABLE, [table])
     return Existing(
         columns=[
             attrs.evolve(
-                parsed(name, types[name]),
+                types[name],
                 nullable=nullable,
                 has_default=has_default,
                 is_computed=is_computed,
@@ -83,4 +109,12 @@ def describe(fetch: Callable[[str, Sequence[Any]], list[tuple[Any, ...]]], table
         referrers=frozenset(referrers),
         has_triggers=has_triggers,
         has_other_uniques=has_uniques,
+        indexes=[
+            TableIndex(name, tuple(columns), True, bool(is_constraint))
+            for name, columns, is_constraint in (fetch(_UNIQUES, [table]) if has_uniques else ())
+        ],
+        references=[
+            Reference(name=name, columns=tuple(ours), parent=parent, parent_columns=tuple(theirs))
+            for name, ours, parent, theirs in fetch(_REFERENCES, [table])
+        ],
     )

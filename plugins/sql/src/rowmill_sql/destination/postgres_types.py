@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any, Final
 
+import attrs
 import polars as pl
 
 from rowmill import Field, Type
@@ -55,7 +57,10 @@ def parsed(name: str, sql: str) -> TargetColumn:
     """Describe a column by its type as `format_type` spells it."""
     if sql.endswith("[]"):
         may_round = bool(re.search(r"\(|^(real|money|date|time|interval)\b|^timestamp", sql))
-        return TargetColumn(name, sql, Type.JSON, is_array=True, may_round=may_round)
+        element = parsed(name, sql.removesuffix("[]"))
+        return TargetColumn(
+            name, sql, Type.JSON, is_array=True, may_round=may_round, element=element
+        )
     if sql.startswith("interval "):
         return TargetColumn(name, sql, Type.INTERVAL, may_round=True)
     base = _SIZE.sub("", sql)
@@ -68,6 +73,13 @@ def parsed(name: str, sql: str) -> TargetColumn:
         elif "fraction" in facts:
             facts = facts | {"fraction": int(size[1])}
     return TargetColumn(name, sql, logical, **facts)
+
+
+def as_enum(column: TargetColumn, enum: str | None, labels: Sequence[str]) -> TargetColumn:
+    if enum is None:
+        return column
+    element = column.element and as_enum(column.element, enum, labels)
+    return attrs.evolve(column, enum=enum, labels=tuple(labels), element=element)
 
 
 def general_type(field: Field) -> str:

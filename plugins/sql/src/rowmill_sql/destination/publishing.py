@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
-from rowmill import Context, TransientError
+from msgspec.structs import replace
+
+from rowmill import BadRowError, Context, TransientError
 from rowmill_sql.destination.building import Builder, counters
 from rowmill_sql.destination.database import Database
+from rowmill_sql.destination.migration import Migration
 from rowmill_sql.destination.replay import Replay
 from rowmill_sql.destination.state import Record, State, Written, digest
-from rowmill_sql.destination.targets import Action, Target
+from rowmill_sql.destination.targets import Action, Layout, Target
 
 
 class Publication:
@@ -27,7 +30,9 @@ class Publication:
         self._kept = _parents_first([r for r in replays if r.target.action is not Action.BUILD])
         self._replaced = [replay.target.name for replay in self._new if replay.target.existing]
         self.builder = Builder(db, self._new, targets, context)
-        self.changes_tables = bool(self._new) or any(replay.layout.added for replay in replays)
+        self._migration = Migration(db, self._kept, targets, context)
+        self.changes_tables = bool(self._new or self._migration)
+        self._references: dict[str, list[tuple[str, ...]]] = {}
 
     def publish(self, checkpoint: str | None, spare: str) -> None:
         if self._db.has_transactional_ddl:
@@ -40,13 +45,14 @@ class Publication:
         with db.transaction():
             self._state.verify(db)
             as_left = self._as_left()
-            self._add_columns()
+            self._migration.alter(spare)
             self._change_rows(self._kept)
             for name in () if db.is_server else self._replaced:
                 db.fetch(f"DROP TABLE {db.table(name)}")
             built = self.builder.build(fills=True)
             if built and db.is_server:
                 db.swap(built, self._replaced, spare)
+            self._references = self._migration.restore_references(self.builder)
             record = self._record(checkpoint, as_left)
             revision = self._state.save(db, record)
         self._state.saved(record, revision)
@@ -62,7 +68,11 @@ class Publication:
             built = self.builder.build(fills=not self._kept)
             earlier = state.record
             tables = earlier.tables | {
-                r.target.name: Written(True, lacks_rows=bool(self._kept) and r.target.is_lost)
+                r.target.name: Written(
+                    True,
+                    columns=tuple(r.layout.columns),
+                    lacks_rows=bool(self._kept) and r.target.is_lost,
+                )
                 for r in self._new
             }
             pending = Record(tables, earlier.checkpoint if self._kept else checkpoint)
@@ -72,13 +82,30 @@ class Publication:
             state.commit(db, pending)
             for replay in self._new:
                 replay.table = replay.target.name
-        self._add_columns()
+        published = []
+        if self._migration:
+            self._announce_migration()
+            published = self._migration.alter(spare)
+            self._references = self._migration.restore_references(self.builder)
         with db.transaction():
             if self._kept:
-                self._change_rows([*self._kept, *self._new])
+                self._change_rows([r for r in [*self._kept, *self._new] if r not in published])
             record = self._record(checkpoint, as_left)
             revision = state.save(db, record)
         state.saved(record, revision)
+
+    def _announce_migration(self) -> None:
+        """Record what the DDL will make, so that it is known as the job's after a kill."""
+        tables = dict(self._state.record.tables)
+        for replay in self._migration.replays:
+            if old := replay.target.written:
+                added = {c.name: replay.layout.filled[c.name] for c in replay.alteration.added}
+                tables[replay.table] = replace(old, filled={**replay.target.filled, **added})
+        for child in self._migration.children:
+            if written := child.written and tables.get(child.name):
+                complete = child.written if written.filled is None else written
+                tables[child.name] = replace(complete, lacks_references=True)
+        self._state.commit(self._db, Record(tables, self._state.record.checkpoint))
 
     def _as_left(self) -> set[str]:
         """Look again at the tables, since a grant or a view may have come during the load."""
@@ -90,12 +117,6 @@ class Publication:
                 if target.name in self._replaced and not target.is_as_left:
                     raise changed_meanwhile(target.name)
         return {target.name for target in self._targets if target.is_as_left}
-
-    def _add_columns(self) -> None:
-        for replay in self._kept:
-            for column in replay.layout.added:
-                self._db.add_column(replay.table, column)
-                self._context.note(f"added the column {column.name} to {replay.table}")
 
     def _change_rows(self, replays: Sequence[Replay]) -> None:
         db = self._db
@@ -117,27 +138,83 @@ class Publication:
         for replay in replays:
             db.continue_counters(replay.table, db.stage(replay.stage), counters(replay.layout))
 
+    def _report(self) -> None:
+        """This comes before the commit, since a bad row may stop the run."""
+        context = self._context
+        for replay in self._replays:
+            name = replay.target.name
+            for number, _ in enumerate(replay.orphans, 1):
+                error = BadRowError(
+                    f"an update leaves some columns as they were, but {name} lacks its row; "
+                    "write the whole row again in the source, or run 'rowmill reset'"
+                )
+                context.reject_unread(
+                    replay.target.schema.table, f"{name}, partial update {number}", error
+                )
+            for column in replay.alteration.added:
+                context.note(f"added the column {column.name} to {name}")
+            for dropped in replay.alteration.dropped:
+                context.note(f"dropped the column {dropped} from {name}")
+            if replay.loses_carried:
+                lost = ", ".join(replay.layout.drift.carried)
+                context.note(
+                    f"{name} has no key, so its new rows lack the earlier values of {lost}"
+                )
+            if replay.deleted:
+                context.count("deleted", replay.deleted)
+
     def _record(self, checkpoint: str | None, as_left: set[str]) -> Record:
+        self._report()
         tables = dict(self._state.record.tables)
         new = {replay.target.name for replay in self._new}
         layouts = {replay.target.name: replay.layout for replay in self._replays}
         for target in self._targets:
-            name, old = target.name, target.written
-            if not (target.existing or name in new):
-                tables.pop(name, None)
-                continue
-            columns = () if name in new or old is None else old.columns
-            columns = tuple(
-                dict.fromkeys([*columns, *(layouts[name].columns if name in layouts else ())])
-            )
-            if name in new or name in as_left:
+            name, layout = target.name, layouts.get(target.name)
+            if layout and name in new:
                 now = self._db.describe(name)
-                tables[name] = Written(True, now.identity, digest(now.definition), columns)
-            elif old and target.is_own:
-                tables[name] = Written(True, old.identity, old.definition, columns)
+                tables[name] = Written(
+                    True,
+                    now.identity,
+                    digest(now.definition),
+                    filled=layout.filled,
+                    key=layout.key,
+                    uniques=tuple(index.columns for index in now.indexes if index.unique),
+                    references=tuple(reference.signature for reference in now.references),
+                )
+            elif target.existing:
+                tables[name] = self._written(target, layout)
+                if name in as_left:
+                    now = self._db.describe(name)
+                    tables[name] = replace(
+                        tables[name], identity=now.identity, definition=digest(now.definition)
+                    )
             else:
-                tables[name] = Written(False, columns=columns)
+                tables.pop(name, None)
         return Record(tables, checkpoint)
+
+    def _written(self, target: Target, layout: Layout | None) -> Written:
+        """Describe a table that stays, after a round that may have left it alone."""
+        assert target.existing is not None
+        filled = layout.filled if layout else dict(target.filled)
+        if not (target.written and target.is_own):
+            uniques = (index.columns for index in target.existing.indexes if index.unique)
+            return Written(False, filled=filled, uniques=tuple(filter(target.has_unique, uniques)))
+        old = target.written
+        gone = {index.columns for index in layout.drift.dropped_uniques} if layout else ()
+        gained = self._references.get(target.name, ())
+        keys = [r.alteration.key for r in self._migration.replays if r.target is target]
+        is_keyed = layout and layout.key and set(layout.key) == set(target.existing.key)
+        key = next((k for k in keys if k is not None), target.existing.key if is_keyed else old.key)
+        return replace(
+            old,
+            columns=(),
+            filled=filled,
+            key=key,
+            uniques=tuple(columns for columns in old.uniques if columns not in gone),
+            references=tuple(dict.fromkeys([*old.references, *gained])),
+            lacks_rows=False,
+            lacks_references=False,
+        )
 
 
 def changed_meanwhile(table: str) -> TransientError:

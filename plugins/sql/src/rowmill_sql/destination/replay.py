@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import attrs
 
 from rowmill import RunError, Type
+from rowmill_sql.destination.carrying import Carrier
 from rowmill_sql.destination.database import SEQUENCE, Database
 from rowmill_sql.destination.staging import OPERATION, Kind, Receipt, Role, Span
 from rowmill_sql.destination.targets import Action, Layout, Target
@@ -44,21 +45,52 @@ class Replay:
         self._key = layout.key
         is_new = target.action is Action.BUILD
         existing = None if is_new else target.existing
-        self._is_needed = target.is_needed
-        refills = target.action is Action.REFILL
+        drift, refills = layout.drift, target.action is Action.REFILL
         truncates = bool(self._spans) and self._spans[0].kind is Kind.TRUNCATE
-        # Emptying a table that others refer to would fail, or cascade into their rows.
-        self._prunes = not is_new and (reconciles or (refills and self._is_needed))
-        self._empties = not is_new and (truncates or (refills and not self._prunes))
+        self._truncated_at = self._spans.pop(0).first if truncates else None
+        self._has_earlier_rows = truncates and any(
+            receipt.rows and receipt.first < (self._truncated_at or 0) for receipt in receipts
+        )
+        self.replaces = (
+            refills or truncates or (reconciles and bool(drift.obstacles) and self._has_every_row())
+        )
+        self.alteration = drift.alteration(replaces=self.replaces, can_empty=target.can_empty(db))
+        # Emptying a table would fail or cascade where others refer to it, and lose the values
+        # of columns that the job does not fill.
+        must_stay = bool(self._key) and (target.is_needed or bool(drift.carried))
+        self._empties = not is_new and self.replaces and (self.alteration.empties or not must_stay)
         self._starts_empty = is_new or self._empties
+        self._prunes = not self._starts_empty and (reconciles or self.replaces)
+        self._is_needed = target.is_needed and not self._starts_empty
+        self._carrier = Carrier(db, target, layout) if self._empties and drift.carried else None
+        self._counts_pruned = reconciles and not self.replaces
+        self.deleted = 0
+        """How many rows went because the source no longer has them."""
+        self.orphans: list[int] = []
+        """The staged numbers of partial updates whose rows are missing."""
         # An UPDATE of many rows fails where two of them trade a unique value.
-        self._reinserts = bool(
+        may_reinsert = bool(
             existing
             and existing.has_other_uniques
             and not (existing.has_triggers or self._is_needed)
-            and len(existing.columns) + len(layout.added) == len(self._names)
             and (target.is_own or not existing.referrers)
         )
+        unfilled = {c.name for c in drift.columns if not c.is_computed} - {
+            *self._names,
+            *drift.dropped,
+        }
+        self._unfilled = sorted(unfilled)
+        self._reinserts = may_reinsert and not unfilled
+        self._uniques = [
+            index.columns
+            for index in (existing.indexes if existing and may_reinsert else ())
+            if index.unique and index not in drift.dropped_uniques
+        ]
+
+    def _has_every_row(self) -> bool:
+        db = self._db
+        groups = f"SELECT 1 FROM {db.stage(self.stage)} GROUP BY {db.listed(self._key)}"
+        return not db.fetch(f"{groups} HAVING min({OPERATION}) = {Role.PRESENT} LIMIT 1")
 
     def verify(self) -> None:
         """Stop unless the stage holds just the rows that the writers sent."""
@@ -67,6 +99,9 @@ class Replay:
             raise RunError(f"the staged rows of {self.target.name} were changed; run again")
 
     def tune(self) -> None:
+        if self._has_earlier_rows:
+            stage = self._db.stage(self.stage)
+            self._db.fetch(f"DELETE FROM {stage} WHERE {SEQUENCE} < {self._truncated_at}")
         searched = self._key if self._prunes else ()
         rows = 0 if self.target.is_copy else self.rows
         self._db.tune_stage(self.stage, rows, len(self._spans), searched)
@@ -82,28 +117,35 @@ class Replay:
         return not db.fetch(f"{groups} HAVING count(*) > 1 LIMIT 1")
 
     def clear(self) -> None:
-        db, target = self._db, self.target
-        if self._empties:
-            db.fetch(f"DELETE FROM {db.table(self.table)}")
-        elif target.action is Action.REFILL and target.existing and target.written:
+        db = self._db
+        self.orphans = []
+        if not self._empties:
             # The rows stay, but not the values of a field that the job now drops.
-            filled = {name.lower() for name in target.written.columns}
-            for column in target.existing.columns:
-                if column.name.lower() in filled and column.name not in self._names:
-                    db.fetch(f"UPDATE {db.table(self.table)} SET {db.quote(column.name)} = NULL")
+            if blanked := [f"{db.quote(name)} = NULL" for name in self.layout.drift.blanked]:
+                db.fetch(f"UPDATE {db.table(self.table)} SET {', '.join(blanked)}")
+        elif not self.alteration.empties:
+            self.save_carried()
+            db.fetch(f"DELETE FROM {db.table(self.table)}")
+
+    def save_carried(self) -> None:
+        if self._carrier:
+            self._carrier.save()
+
+    @property
+    def loses_carried(self) -> bool:
+        return bool(self._carrier and not self._carrier.pairs)
 
     def write(self) -> None:
         self._refuse_confused_keys()
         if self._prunes and not self._is_needed:
             self._prune()
-        if self._starts_empty and self.rows and self.is_plain():
+        if self._starts_empty and self._spans and self.is_plain():
             self._append(f"{self._db.stage(self.stage)} s")
-            return
-        for span in self._spans:
-            if span.kind is Kind.ROWS:
-                self._apply_rows(span)
-            elif span.kind is not Kind.TRUNCATE:
-                self._patch(span)
+        else:
+            for span in self._spans:
+                (self._apply_rows if span.kind is Kind.ROWS else self._patch)(span)
+        if self._carrier:
+            self._carrier.restore(self.table)
 
     def remove(self) -> None:
         """Delete from a table that others refer to, now that their rows have changed."""
@@ -114,7 +156,9 @@ class Replay:
                 self._prune()
 
     def _prune(self) -> None:
-        self._db.delete_others(self.table, self._key, self.stage)
+        self.deleted = (
+            self._db.delete_others(self.table, self._key, self.stage) * self._counts_pruned
+        )
 
     def _between(self, first: int, last: int) -> str:
         return (
@@ -146,12 +190,45 @@ class Replay:
             self._delete(span)
         if Role.WRITE not in span.roles:
             return
-        rows, others = self._latest(span, Role.WRITE), [n for n in self._names if n not in key]
+        rows = self._latest(span, Role.WRITE)
         if self._reinserts:
             db.delete_keys(self.table, key, rows)
-        elif others:
-            db.update_from(self.table, others, rows, db.matching(key))
+        else:
+            self._update(span, rows, self._names)
         self._append(self._unmatched(rows))
+
+    def _update(self, span: Span, rows: str, names: Sequence[str]) -> None:
+        db, key = self._db, self._key
+        if span.last > span.first and self._trade_values(rows, names):
+            self._reinsert(rows, names)
+            return
+        # A key that finds its row may still be spelt anew, as 'ABC' for 'abc'.
+        exact = {c.name for c in self.layout.columns.values() if not c.has_synonyms}
+        if changed := [name for name in names if name not in key or name not in exact]:
+            db.update_from(self.table, changed, rows, db.matching(key))
+
+    def _trade_values(self, rows: str, names: Sequence[str]) -> bool:
+        """Say whether a row is to take a unique value that another row has."""
+        db = self._db
+        searches = [
+            f"SELECT 1 FROM {rows} JOIN {db.table(self.table)} t ON {db.matching(written)} "
+            f"WHERE NOT ({db.matching(self._key)})"
+            for columns in self._uniques
+            if (written := [name for name in columns if name in names])
+        ]
+        return bool(searches and db.fetch(" UNION ALL ".join(searches) + " LIMIT 1"))
+
+    def _reinsert(self, rows: str, names: Sequence[str]) -> None:
+        db, key = self._db, self._key
+        others = [name for name in [*self._names, *self._unfilled] if name not in names]
+        values = ", ".join(filter(None, [db.listed(names, "s."), db.listed(others, "t.")]))
+        held = db.hold(
+            f"SELECT {values} FROM {rows} JOIN {db.table(self.table)} t ON {db.matching(key)}"
+        )
+        db.delete_keys(self.table, key, rows)
+        every = [*names, *others]
+        db.insert_from(self.table, every, f"SELECT {db.listed(every)} FROM {held}")
+        db.release()
 
     def _unmatched(self, rows: str) -> str:
         db = self._db
@@ -169,13 +246,10 @@ class Replay:
             db.update_from(self.table, names, f"{rows}, {old} o", db.matching(key, right="o"))
         else:
             rows = self._latest(span, None)
-            if others := [name for name in names if name not in key]:
-                db.update_from(self.table, others, rows, db.matching(key))
-        if db.fetch(f"SELECT 1 FROM {self._unmatched(rows)} LIMIT 1"):
-            raise RunError(
-                f"an update leaves some columns as they were, but {self.target.name} lacks its "
-                "row; run 'rowmill reset' to load everything again"
-            )
+            self._update(span, rows, names)
+        self.orphans += (
+            int(n) for (n,) in db.fetch(f"SELECT s.{SEQUENCE} FROM {self._unmatched(rows)}")
+        )
 
     def _refuse_confused_keys(self) -> None:
         """Another's table may take 'a' and 'A' for one key, and a merge would then lose a row."""

@@ -14,8 +14,10 @@ import attrs
 import polars as pl
 
 from rowmill import Field, JobError, Type
+from rowmill_sql.destination.alteration import Alteration, TableIndex
 from rowmill_sql.destination.columns import TargetColumn, integer_bounds, native_type, signed
 from rowmill_sql.destination.database import MARKER, Blueprint, Database, Existing, Reference
+from rowmill_sql.destination.rebuilding import rebuild
 from rowmill_sql.destination.values import refusal, require
 from rowmill_sql.session import Failure
 from rowmill_sql.sqlite.connection import database_path, failure
@@ -37,6 +39,12 @@ _LOOKS_NUMERIC: Final = r"^\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?\
 _FLOAT_DIGITS: Final = 15
 _WAIT_SECONDS: Final = 10
 _COLUMNS: Final = 'SELECT name, type, "notnull", dflt_value, pk, hidden FROM pragma_table_xinfo(?)'
+_UNIQUES: Final = """
+SELECT name, origin FROM pragma_index_list(?) WHERE "unique" AND origin <> 'pk'"""
+_INDEXED: Final = "SELECT name FROM pragma_index_info(?) ORDER BY seqno"
+_ATTACHED: Final = """
+SELECT type, name, sql FROM {} WHERE tbl_name = ? COLLATE NOCASE AND sql IS NOT NULL
+ORDER BY type <> 'table'"""
 _REFERRERS: Final = """
 SELECT m.name FROM {} m, pragma_foreign_key_list(m.name) k
 WHERE m.type = 'table' AND k."table" = ? COLLATE NOCASE"""
@@ -78,12 +86,24 @@ class Sqlite(Database):
         self.namespace, self._is_open = "created", True
         return True
 
+    def reopen(self) -> bool:
+        """The statements that made its indexes and triggers name no attached database."""
+        if self.namespace == "main":
+            return False
+        self.close()
+        self._connection, self.namespace = self._connect(self._path), "main"
+        self.prepare()
+        return True
+
     @property
     def _catalog(self) -> str:
         return self.table("sqlite_master")
 
     def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         return self._connection.execute(sql, parameters).fetchall()
+
+    def count_changes(self, sql: str) -> int:
+        return self._connection.execute(sql).rowcount
 
     def failure(self, error: Exception) -> Failure:
         found = failure(error)
@@ -117,7 +137,7 @@ class Sqlite(Database):
         sql = "SELECT type, sql FROM {} WHERE tbl_name = ? COLLATE NOCASE ORDER BY name"
         parts = self.with_parameters(sql, self._catalog, table)
         referrers = self.with_parameters(_REFERRERS, self._catalog, table)
-        uniques = "SELECT 1 FROM pragma_index_list(?) WHERE \"unique\" AND origin <> 'pk'"
+        uniques = self.fetch(_UNIQUES, [table])
         return Existing(
             columns=[
                 attrs.evolve(
@@ -134,7 +154,12 @@ class Sqlite(Database):
             definition=repr(parts),
             referrers=frozenset(name for (name,) in referrers),
             has_triggers=any(kind == "trigger" for kind, _ in parts),
-            has_other_uniques=bool(self.fetch(uniques, [table])),
+            has_other_uniques=bool(uniques),
+            indexes=[
+                TableIndex(name, columns, True, origin == "u")
+                for name, origin in uniques
+                if None not in (columns := tuple(c for (c,) in self.fetch(_INDEXED, [name])))
+            ],
         )
 
     def column_for(self, field: Field, key_parts: int = 0) -> TargetColumn:
@@ -179,6 +204,37 @@ class Sqlite(Database):
             )
             return True
         return False
+
+    def views(self) -> list[tuple[Any, ...]]:
+        return self.fetch(f"SELECT name, sql FROM {self._catalog} WHERE type = 'view'")
+
+    def shown(self, table: str) -> str:
+        return self.quote(table)
+
+    def statements(self, table: str, existing: Existing, alteration: Alteration) -> list[str]:
+        """SQLite has no statement for some changes, so these are given in words."""
+        constraints = [index for index in alteration.dropped_uniques if index.is_constraint]
+        indexes = [index for index in alteration.dropped_uniques if not index.is_constraint]
+        wanted = [self.declaration(change.new) for change in alteration.changed]
+        wanted += (f"no UNIQUE ({self.listed(index.columns)})" for index in constraints)
+        if (key := alteration.key) is not None:
+            wanted.append(f"PRIMARY KEY ({self.listed(key)})" if key else "no primary key")
+        rest = attrs.evolve(alteration, changed=(), key=None, dropped_uniques=indexes)
+        again = [f"CREATE TABLE {self.quote(table)} again, with {', '.join(wanted)}"]
+        return super().statements(table, existing, rest) + again * bool(wanted)
+
+    def alter(self, table: str, existing: Existing, alteration: Alteration) -> None:
+        if alteration.only_adds:
+            super().alter(table, existing, alteration)
+            return
+        (_, _, sql), *attached = self.with_parameters(_ATTACHED, self._catalog, table)
+        indexes = {name: sql for kind, name, sql in attached if kind == "index"}
+        rebuild(self, table, existing, alteration, sql, indexes, f"/* {MARKER} */ ")
+        for trigger in (sql for kind, _, sql in attached if kind == "trigger"):
+            self.fetch(trigger)
+
+    def equal_as_text(self, ours: str, theirs: str) -> str:
+        return f"{ours} = +{theirs}"  # the plus has it take our column's type
 
     def add_reference(self, table: str, reference: Reference, parent: str) -> bool:
         return True  # it is part of the table's definition

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from enum import Enum, IntEnum, auto
 from typing import Any, Final
 
@@ -94,10 +94,10 @@ class StageWriter(Writer):
         first: int,
         context: Context,
         *,
-        reconciles: bool,
+        is_mirror: bool,
     ) -> None:
         self._borrow, self._stage, self._layout, self._table = borrow, stage, layout, table
-        self._context, self._reconciles = context, reconciles
+        self._context, self._is_mirror = context, is_mirror
         self._first = self._next = first
         self._spans: list[Span] = []
         self._key = [name for name, c in layout.columns.items() if c.name in layout.key]
@@ -113,9 +113,7 @@ class StageWriter(Writer):
             batch = self._without_old_images(batch, batch.marks)
         if not len(batch):
             return
-        passed = [part for part, _ in self._context.on_good_rows(batch, self._put)]
-        if self._reconciles and sum(map(len, passed)) < len(batch):
-            self._keep_refused(batch, passed)
+        self._context.on_good_rows(batch, self._put_or_remove)
 
     def _without_old_images(self, batch: Batch, marks: Sequence[Mark]) -> Batch:
         if not self._key and any(m.op.is_old or m.op is Op.UPDATE for m in marks):
@@ -128,15 +126,15 @@ class StageWriter(Writer):
         kept = [index for index, mark in enumerate(marks) if mark.op is not Op.BEFORE]
         return batch if len(kept) == len(batch) else batch.take(kept)
 
-    def _keep_refused(self, batch: Batch, passed: Sequence[Batch]) -> None:
-        """A refused row still exists, so its earlier form must not be taken for deleted."""
-        taken = {position for part in passed for position in part.positions}
-        for index, position in enumerate(batch.positions):
-            if position not in taken:
-                try:
-                    self._put(batch.take([index]).with_marks([Mark(Op.PRESENT, key_only=True)]))
-                except BadRowError:
-                    continue  # the table cannot have such a key
+    def _put_or_remove(self, batch: Batch) -> None:
+        """A fresh load would lack a refused row, so a mirror loses the row's earlier form too."""
+        try:
+            self._put(batch)
+        except BadRowError:
+            if len(batch) == 1 and self._is_mirror and self._key:
+                with suppress(BadRowError):  # the table cannot have such a key
+                    self._put(batch.with_marks([Mark(Op.DELETE, key_only=True)]))
+            raise
 
     def _send(self, batch: Batch, roles: Sequence[Role] = ()) -> None:
         with self._borrow() as db:

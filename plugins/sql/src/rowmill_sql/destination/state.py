@@ -15,6 +15,18 @@ STATE_TABLE: Final = f"{OWN_PREFIX}state"
 FORMAT_VERSION: Final = 1
 
 
+class Filled(msgspec.Struct, frozen=True, array_like=True):
+    """One column that the output has written to."""
+
+    origin: str | None
+    """The source column that its values came from."""
+    made: bool
+    type: str = ""
+    """The type that its field last asked for."""
+    required: bool = False
+    """Whether its field could not be null."""
+
+
 class Written(msgspec.Struct, frozen=True):
     """One table that the output has written to."""
 
@@ -25,6 +37,15 @@ class Written(msgspec.Struct, frozen=True):
     columns: tuple[str, ...] = ()
     lacks_rows: bool = False
     """Whether it was dropped and made again, and is still to be filled."""
+    filled: dict[str, Filled] | None = None
+    """By the column's name. An older record lacks this and the members after it."""
+    key: tuple[str, ...] = ()
+    uniques: tuple[tuple[str, ...], ...] = ()
+    """The columns of the unique constraints that it has in common with its source."""
+    references: tuple[tuple[str, ...], ...] = ()
+    """The parent and the columns of each foreign key that the job gave it."""
+    lacks_references: bool = False
+    """Whether some of these were dropped for an alteration, and are still to be made again."""
 
 
 class Record(msgspec.Struct, frozen=True):

@@ -1,18 +1,21 @@
-"""Planning: what becomes of each table, and which column takes each field."""
+"""The job's tables: what each is, whose it is, and which column takes each field."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from enum import Enum, auto
 from typing import Literal
 
 import attrs
+import msgspec
 
-from rowmill import Field, JobError, Schema, Start, Type
-from rowmill_sql.catalog import OWN_PREFIX, find_name
-from rowmill_sql.destination.columns import TargetColumn, is_declared, narrows
+from rowmill import Field, Schema
+from rowmill_sql.catalog import find_name
+from rowmill_sql.destination.columns import TargetColumn
 from rowmill_sql.destination.database import Database, Existing
-from rowmill_sql.destination.state import Written, digest
+from rowmill_sql.destination.drift import Drift
+from rowmill_sql.destination.state import Filled, Written, digest
 
 Mode = Literal["replace", "append", "merge"]
+Removal = Literal["drop", "keep"]
 
 
 class Action(Enum):
@@ -31,7 +34,9 @@ class Layout:
     fields: Mapping[str, Field]
     key: tuple[str, ...]
     """The names of the columns that tell rows apart, if they are to be told apart."""
-    added: Sequence[TargetColumn] = ()
+    filled: dict[str, Filled]
+    """What the state is to say of the columns after the round."""
+    drift: Drift = attrs.field(factory=Drift)
 
 
 @attrs.define
@@ -51,6 +56,61 @@ class Target:
     """Whether deleting its rows, even for a moment, could fail or cascade in another table."""
     layout: Layout | None = None
     """For an open schema it is known only at the commit."""
+    is_mirror: bool = False
+    """Whether the source tells of deleted rows, so that a re-read replaces all of them."""
+    is_reset: bool = False
+    keeps_removed: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        if self.written and self.existing and self.written.filled is None:
+            self.written = self._completed(self.written, self.existing)
+
+    def _completed(self, written: Written, existing: Existing) -> Written:
+        """Work out what an older record does not say, from the table and its source."""
+        present = [column.name for column in existing.columns]
+        columns = {find_name(name, present): name for name in written.columns}
+        declared = [_folded(key.fields) for key in self.schema.foreign_keys]
+        uniques = (index.columns for index in existing.indexes if index.unique)
+        is_as_left = self.is_as_left
+        has_others_key = not is_as_left and _folded(self.wanted_key) < _folded(existing.key)
+        return msgspec.structs.replace(
+            written,
+            filled={c: Filled(name, written.made) for c, name in columns.items() if c},
+            key=self.wanted_key if has_others_key else existing.key,
+            uniques=tuple(names for names in uniques if is_as_left or self.has_unique(names)),
+            references=tuple(
+                reference.signature
+                for reference in existing.references
+                if is_as_left or (self.is_own and _folded(reference.columns) in declared)
+            ),
+        )
+
+    def has_unique(self, columns: Iterable[str]) -> bool:
+        """Say whether the source promises that no two rows agree in these columns."""
+        uniques = [index.fields for index in self.schema.indexes if index.unique]
+        return any(u and _folded(u) <= _folded(columns) for u in [*uniques, self.key])
+
+    @property
+    def filled(self) -> Mapping[str, Filled]:
+        """The columns of this very table that the job has written to."""
+        if not self.written or self.written.made > self.is_own:
+            return {}
+        return self.written.filled or {}
+
+    def is_made(self, column: str) -> bool:
+        return self.is_own and column in self.filled and self.filled[column].made
+
+    def is_removed(self, column: str) -> bool:
+        """Say whether a column's values came from one that the source's catalog has lost."""
+        known, filled = self.schema.source_columns, self.filled.get(column)
+        return known is not None and bool(filled and filled.origin and filled.origin not in known)
+
+    def can_empty(self, db: Database) -> bool:
+        """Say whether it can lose its rows and change shape, with no harm to what hangs on it."""
+        if db.has_transactional_ddl or not (self.existing and self.written):
+            return not self.is_needed or db.dialect == "sqlite"
+        theirs = (r.signature not in self.written.references for r in self.existing.references)
+        return not (self.is_needed or self.existing.has_triggers or any(theirs))
 
     @property
     def is_copy(self) -> bool:
@@ -79,164 +139,5 @@ class Target:
         return digest(self.existing.definition) == self.written.definition
 
 
-def decide(
-    db: Database, targets: Sequence[Target], mode: Mode | None, start: Start, *, reconciles: bool
-) -> None:
-    """Choose each table's action and columns, or raise JobError with every problem."""
-    problems = [p for target in targets for p in _choose(target, mode, start, reconciles)]
-    _keep_tables_that_others_need(db, targets)
-    _find_needed(targets)
-    for target in targets:
-        if target.is_needed and target.action is Action.REFILL and not target.key:
-            target.key = existing_key(target)
-            if not target.key:
-                problems.append(
-                    f"other tables refer to {target.name}, so replacing its rows needs a key; "
-                    "name its fields in 'key'"
-                )
-        target.layout = None
-        if not (target.schema.open or problems):
-            try:
-                target.layout = lay_out(db, target, target.schema.fields)
-            except JobError as error:
-                problems += error.problems
-    if problems:
-        raise JobError(*problems)
-
-
-def _choose(target: Target, mode: Mode | None, start: Start, reconciles: bool) -> Iterator[str]:
-    existing, name = target.existing, target.name
-    is_first = start is not Start.RESUME
-    replaces = is_first and (
-        mode == "replace" or (target.is_own and (mode is None or start is Start.RESET))
-    )
-    target.key = () if mode == "append" else target.wanted_key
-    target.may_repeat_keys = mode == "merge" or start is not Start.FULL
-    if existing is None or (replaces and target.is_as_left):
-        target.action = Action.BUILD
-    else:
-        target.action = Action.REFILL if replaces else Action.ADD
-        if mode == "merge" and not target.key:
-            target.key = existing_key(target)
-    if existing and not target.is_own:
-        if mode is None and (start is Start.FULL or target.is_lost):
-            yield (
-                f"the table {name} exists and this job did not make it; "
-                "set 'mode' to replace, append or merge"
-            )
-        elif start is Start.RESET and target.written and not (replaces or target.key):
-            yield (
-                f"loading everything again would double the rows of {name}, which this job did "
-                "not make; drop the table, or set 'mode' to replace"
-            )
-    if not target.key and (mode == "merge" or reconciles):
-        need = "'mode: merge'" if mode == "merge" else "removing deleted rows"
-        remedy = "leave out 'mode: append'" if mode == "append" else "name its fields in 'key'"
-        if target.schema.source_columns is not None:
-            remedy += ", or leave the table out with the source's 'exclude'"
-        yield f"{need} needs a key for {name}; {remedy}"
-
-
-def existing_key(target: Target) -> tuple[str, ...]:
-    key = target.existing.key if target.existing else ()
-    return tuple(find_name(name, target.schema.names) or name for name in key)
-
-
-def _referrers(target: Target) -> frozenset[str]:
-    return target.existing.referrers if target.existing else frozenset()
-
-
-def _keep_tables_that_others_need(db: Database, targets: Sequence[Target]) -> None:
-    """Tables that foreign keys tie together are all swapped, or all changed in place."""
-    while db.dialect != "sqlite":  # whose foreign keys go by name
-        swapped = {t.name: t for t in targets if t.existing and t.action is Action.BUILD}
-        staying = [target for target in targets if target.action is not Action.BUILD]
-        children = {name for target in staying for name in _referrers(target)}
-        kept = [
-            target
-            for name, target in swapped.items()
-            if (staying and not db.has_transactional_ddl)
-            or name in children
-            or _referrers(target) - swapped.keys()
-        ]
-        if not kept:
-            return
-        for target in kept:
-            target.action = Action.REFILL
-
-
-def _find_needed(targets: Sequence[Target]) -> None:
-    free = {target.name for target in targets if target.is_own or target.action is not Action.ADD}
-    while bound := {t.name for t in targets if t.name in free and _referrers(t) - free}:
-        free -= bound
-    for target in targets:
-        is_bound = target.name not in free and bool(_referrers(target))
-        target.is_needed = is_bound and target.action is not Action.BUILD
-
-
-def name_problems(db: Database, kind: str, names: Sequence[str], *, folds: bool) -> Iterator[str]:
-    seen: dict[str, str] = {}
-    for name in names:
-        folded = name.lower() if folds else name
-        if folded in seen:
-            yield f"the {kind}s {seen[folded]!r} and {name!r} would be one; rename one of them"
-        seen[folded] = name
-        if not name or "\0" in name or name.lower().startswith(OWN_PREFIX):
-            yield f"a {kind} cannot be named {name!r}; rename it"
-        elif db.longest_name and len(name.encode()) > db.longest_name:
-            yield f"the {kind} name {name!r} is longer than {db.longest_name} bytes; rename it"
-
-
-def lay_out(db: Database, target: Target, fields: Sequence[Field]) -> Layout:
-    names = [field.name for field in fields]
-    problems = list(name_problems(db, "column", names, folds=db.folds_names))
-    problems += (
-        f"the key field {n!r} is missing; check 'key'" for n in target.key if n not in names
-    )
-    existing = None if target.action is Action.BUILD else target.existing
-    present = {column.name: column for column in existing.columns} if existing else {}
-    unclaimed = present.keys() - set(names)
-    key_parts = {n: len(k.fields) for k in target.schema.foreign_keys for n in k.fields}
-    key_parts |= dict.fromkeys(target.key, len(target.key))
-    columns, added = {}, []
-    for field in fields:
-        wanted = db.column_for(_portable(field, db), key_parts.get(field.name, 0))
-        if match := field.name if field.name in present else find_name(field.name, unclaimed):
-            unclaimed.discard(match)
-            columns[field.name] = present[match]
-            problems += _misfits(field, wanted, present[match])
-        elif existing:
-            columns[field.name] = wanted
-            added.append(wanted)
-        else:
-            nullable = field.nullable and field.name not in target.key
-            columns[field.name] = attrs.evolve(wanted, nullable=nullable)
-    problems += (
-        f"column {c.name!r} is NOT NULL, but the rows have no such field; allow NULL in it"
-        for c in present.values()
-        if c.name in unclaimed and not (c.nullable or c.has_default or c.is_computed)
-    )
-    if problems:
-        raise JobError(*(f"{target.name}: {problem}" for problem in problems))
-    key = tuple(columns[name].name for name in target.key)
-    return Layout(columns, dict(zip(names, fields, strict=True)), key, added)
-
-
-def _portable(field: Field, db: Database) -> Field:
-    """Only PostgreSQL has a time of day with a zone."""
-    is_zoned = field.type is Type.TIME and "with time zone" in (field.source_type or "")
-    return Field(field.name, Type.TEXT) if is_zoned and db.dialect != "postgresql" else field
-
-
-def _misfits(field: Field, wanted: TargetColumn, present: TargetColumn) -> Iterator[str]:
-    if present.is_computed:
-        yield f"column {present.name!r} is computed by the database; drop that field in a step"
-    elif field.always_null and not present.nullable:
-        yield f"column {present.name!r} is NOT NULL, but a step sets it to null; allow NULL in it"
-    elif (is_declared(field) and narrows(wanted, present)) or (
-        present.may_round and wanted.sql != present.sql
-    ):
-        yield (
-            f"column {present.name!r} is {present.sql}, which is narrower than the rows' "
-            f"{wanted.sql}; change the column's type"
-        )
+def _folded(names: Iterable[str]) -> set[str]:
+    return {name.lower() for name in names}

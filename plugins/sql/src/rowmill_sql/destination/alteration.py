@@ -1,0 +1,47 @@
+"""Changes to a table's definition, in the terms that all dialects share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import attrs
+
+from rowmill_sql.destination.columns import TargetColumn, same_type
+
+
+class TableIndex(NamedTuple):
+    """An index other than the primary key."""
+
+    name: str
+    columns: tuple[str, ...]
+    unique: bool
+    is_constraint: bool = False
+
+
+class ColumnChange(NamedTuple):
+    old: TargetColumn
+    new: TargetColumn
+
+    @property
+    def retypes(self) -> bool:
+        return not same_type(self.old, self.new)
+
+
+@attrs.frozen(kw_only=True)
+class Alteration:
+    added: Sequence[TargetColumn] = ()
+    dropped: Sequence[str] = ()
+    changed: Sequence[ColumnChange] = ()
+    dropped_uniques: Sequence[TableIndex] = ()
+    key: tuple[str, ...] | None = None
+    """The primary key, if it changes."""
+    replaces_values: bool = False
+    """Whether every row is written again, so that a changed column's values need not convert."""
+    empties: bool = False
+    """Whether the rows go first."""
+
+    @property
+    def only_adds(self) -> bool:
+        return not (self.dropped or self.changed or self.dropped_uniques) and self.key is None
+
+    def __bool__(self) -> bool:
+        return bool(self.added) or not self.only_adds

@@ -1,0 +1,239 @@
+"""Comparing an existing table with its rows. What the job made follows them; the rest must fit."""
+
+from collections.abc import Iterator
+
+import attrs
+
+from rowmill import Field, Type
+from rowmill_sql.destination.alteration import Alteration, ColumnChange
+from rowmill_sql.destination.columns import (
+    TargetColumn,
+    holds,
+    is_declared,
+    narrows,
+    same_type,
+    whole_digits,
+)
+from rowmill_sql.destination.database import Database, Existing
+from rowmill_sql.destination.drift import Drift, Retype
+from rowmill_sql.destination.state import Filled
+from rowmill_sql.destination.targets import Action, Target
+
+_KEEP = "set 'removed_columns' to keep"
+
+
+class Comparison:
+    """It is told each column's fate, and gathers the drift and the problems."""
+
+    def __init__(
+        self, db: Database, target: Target, existing: Existing, *, is_truncated: bool
+    ) -> None:
+        self._db, self._target, self._existing = db, target, existing
+        self._is_refilled = target.action is Action.REFILL
+        # An open schema is compared at the commit, when it is known what the round holds.
+        may_be_read_again = target.is_mirror and not target.schema.open
+        self._may_be_replaced = self._is_refilled or is_truncated or may_be_read_again
+        self._problems: list[str] = []
+        self._unfilled: set[str] = set()
+        self.drift = Drift(columns=existing.columns, old_key=existing.key)
+        present = {column.name for column in existing.columns}
+        self.still_filled: dict[str, Filled] = {
+            name: filled for name, filled in target.filled.items() if name in present
+        }
+
+    def add(self, wanted: TargetColumn) -> TargetColumn:
+        """Take a field that has no column, and return the one to stage it in."""
+        self.drift.added.append(wanted)
+        return attrs.evolve(wanted, nullable=True)
+
+    def follow(self, field: Field, wanted: TargetColumn, present: TargetColumn) -> TargetColumn:
+        """Take a field that has a column, and return the one to stage it in."""
+        name = present.name
+        wanted = attrs.evolve(wanted, name=name, nullable=wanted.nullable or field.always_null)
+        if present.is_computed:
+            self._problems.append(
+                f"column {name!r} is computed by the database; drop that field in a step"
+            )
+        elif not self._target.is_made(name):
+            self._require_fit(field, wanted, present)
+        else:
+            nullable = present.nullable or wanted.nullable
+            if nullable and not present.nullable:
+                self.drift.relaxed.append(name)
+            is_retyped = self._retype(field, wanted, present)
+            return attrs.evolve(wanted if is_retyped else present, nullable=nullable)
+        return present
+
+    def _require_fit(self, field: Field, wanted: TargetColumn, present: TargetColumn) -> None:
+        name, filled = present.name, self._target.filled.get(present.name)
+        if _misfits(field, wanted, present):
+            fault = (
+                f"column {name!r} is {present.sql}, which is narrower than the rows' {wanted.sql}"
+            )
+            if present.enum and wanted.labels:
+                lacking = (label for label in wanted.labels if label not in (present.labels or ()))
+                kind, quoted = (
+                    present.sql.removesuffix("[]"),
+                    (x.replace("'", "''") for x in lacking),
+                )
+                statements = "; ".join(f"ALTER TYPE {kind} ADD VALUE '{label}'" for label in quoted)
+                self._problems.append(f"column {name!r} lacks some labels; run: {statements}")
+            else:
+                new = self._common(field, wanted, present) or wanted
+                if new is present or new.enum:
+                    new = self._db.column_for(Field(name, Type.TEXT)) if new.enum else wanted
+                self._ask_to_change(fault, present, attrs.evolve(new, nullable=present.nullable))
+        if present.nullable:
+            return
+        if field.always_null:
+            self._ask_for_null(present, "a step sets it to null")
+        elif filled and filled.required and is_declared(field) and wanted.nullable:
+            self._ask_for_null(present, "its source allows NULL")
+
+    def _retype(self, field: Field, wanted: TargetColumn, present: TargetColumn) -> bool:
+        """Note a change of type in a column that the job made, and say if there is one."""
+        target, name = self._target, present.name
+        if same_type(wanted, present) or field.details.get("is_empty"):
+            return False
+        earlier = target.filled[name].type
+        is_trusted = earlier or target.is_as_left or target.is_reset
+        if (earlier == wanted.signature or not is_trusted) and not _misfits(field, wanted, present):
+            return False  # someone gave it this type by choice
+        common = self._common(field, wanted, present)
+        if common is present and not self._may_be_replaced:
+            return False
+        if common is None and not (is_declared(field) or self._is_refilled):
+            fits = not (target.schema.open or narrows(wanted, present))
+            if fits or not self._may_be_replaced:
+                return False  # only its values can tell
+        self.drift.retyped[name] = Retype(wanted, common)
+        if common is None:
+            self.drift.obstacles.append(
+                f"column {name!r} changes from {present.signature} to {wanted.signature}"
+            )
+        return True
+
+    def _common(
+        self, field: Field, wanted: TargetColumn, present: TargetColumn
+    ) -> TargetColumn | None:
+        is_number = field.type in (Type.INTEGER, Type.DECIMAL)
+        if is_number and wanted.type is Type.TEXT and present.type in (Type.INTEGER, Type.DECIMAL):
+            return wanted  # SQLite keeps long numbers as text
+        if holds(wanted, present):
+            return wanted
+        if holds(present, wanted) and (present.collation, present.enum) == (wanted.collation, None):
+            return present
+        if wanted.type is present.type is Type.DECIMAL:
+            scale = max(wanted.scale or 0, present.scale or 0)
+            digits = max(whole_digits(wanted) or 0, whole_digits(present) or 0) + scale
+            both = self._db.column_for(
+                Field(wanted.name, Type.DECIMAL, precision=digits, scale=scale)
+            )
+            if holds(both, wanted) and holds(both, present):
+                return both
+        return None
+
+    def leave(self, column: TargetColumn) -> None:
+        """Take a column that no field fills."""
+        target, name = self._target, column.name
+        is_made, is_removed = target.is_made(name), target.is_removed(name)
+        self._unfilled.add(name)
+        if is_removed and not target.keeps_removed:
+            if is_made:
+                self.drift.dropped.append(name)
+            elif not self._is_refilled:
+                fault = f"column {name!r} is gone from the source, and its values are still here"
+                self._ask(fault, Alteration(dropped=[name]), f"{_KEEP}, or ")
+                return
+            del self.still_filled[name]
+            if is_made:
+                return
+        if column.is_computed:
+            return
+        if is_made and not column.nullable:
+            self.drift.relaxed.append(name)
+        elif not (column.nullable or column.has_default):
+            self._ask_for_null(column, "the rows have no such field")
+        is_kept = is_removed and target.keeps_removed and not target.is_reset
+        if self._is_refilled and (not target.is_own or (name in target.filled and not is_kept)):
+            if name in target.filled:
+                self.drift.blanked.append(name)
+        else:
+            self.drift.carried.append(name)
+
+    def follow_key(self, key: tuple[str, ...]) -> None:
+        old, written = self._existing.key, self._target.written
+        if not (self._target.is_own and written) or set(key) in (set(old), set(written.key)):
+            return
+        is_new = any(column.name in key for column in self.drift.added)
+        if not key:
+            # Appending to a table with a key is the user's choice, as long as the key is filled.
+            if not self._target.wanted_key or self._unfilled.intersection(old):
+                self.drift.key = ()
+            return
+        self.drift.key = key
+        if old or is_new:
+            before = f"({', '.join(old)})" if old else "none"
+            self.drift.obstacles.append(f"the key changes from {before} to ({', '.join(key)})")
+
+    def conclude(self) -> list[str]:
+        self._follow_uniques()
+        return [*self._problems, *self._hindrances()]
+
+    def _follow_uniques(self) -> None:
+        target = self._target
+        shared = target.written.uniques if target.written and target.filled else ()
+        for index in self._existing.indexes:
+            if not index.unique or index.columns not in shared:
+                continue
+            is_cut = not set(self.drift.dropped).isdisjoint(index.columns)
+            is_filled = self._unfilled.isdisjoint(index.columns)
+            if not is_cut and (target.has_unique(index.columns) or not is_filled):
+                continue
+            if target.is_own:
+                self.drift.dropped_uniques.append(index)
+            else:
+                fault = f"({', '.join(index.columns)}) is unique here, but not in the source"
+                self._ask(fault, Alteration(dropped_uniques=[index]))
+
+    def _hindrances(self) -> Iterator[str]:
+        """Say what keeps the job from altering its own table."""
+        db, target, drift = self._db, self._target, self.drift
+        can_empty = target.can_empty(db)
+        if drift.obstacles and not self._may_be_replaced:
+            yield drift.refusal()
+        elif drift.changes_identity and not can_empty:
+            yield (
+                f"{' and '.join(drift.obstacles)}, so the table must be emptied, but triggers or "
+                "foreign keys that the job did not make hang on it; drop them for one run"
+            )
+        alteration = drift.alteration(
+            replaces=drift.expects_new_rows(self._is_refilled), can_empty=can_empty
+        )
+        if self._existing.referrers and not (alteration.only_adds or db.alters_referenced_tables):
+            names = ", ".join(sorted(self._existing.referrers))
+            yield f"it must be altered, which the foreign key of {names} forbids; drop that table"
+        for name in drift.dropped:
+            if views := db.views_using(target.name, name):
+                yield (
+                    f"column {name!r} is gone from the source, but the view {', '.join(views)} "
+                    f"uses it; change the view, or {_KEEP}"
+                )
+
+    def _ask_for_null(self, column: TargetColumn, reason: str) -> None:
+        fault = f"column {column.name!r} is NOT NULL, but {reason}"
+        self._ask_to_change(fault, column, attrs.evolve(column, nullable=True))
+
+    def _ask_to_change(self, fault: str, old: TargetColumn, new: TargetColumn) -> None:
+        self._ask(fault, Alteration(changed=[ColumnChange(old, new)]))
+
+    def _ask(self, fault: str, alteration: Alteration, other_way: str = "") -> None:
+        statements = self._db.statements(self._target.name, self._existing, alteration)
+        self._problems.append(
+            f"{fault}; the job did not make it, so {other_way}run: {'; '.join(statements)}"
+        )
+
+
+def _misfits(field: Field, wanted: TargetColumn, present: TargetColumn) -> bool:
+    is_narrower = is_declared(field) and narrows(wanted, present)
+    return is_narrower or (present.may_round and wanted.sql != present.sql)

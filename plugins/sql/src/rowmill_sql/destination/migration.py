@@ -1,0 +1,92 @@
+"""Altering the tables of one commit, and the copied foreign keys that stand in the way."""
+
+from collections.abc import Iterator, Sequence
+
+from rowmill import Context
+from rowmill_sql.destination.building import Builder
+from rowmill_sql.destination.database import Database, Reference
+from rowmill_sql.destination.replay import Replay
+from rowmill_sql.destination.targets import Target
+
+
+class Migration:
+    def __init__(
+        self, db: Database, replays: Sequence[Replay], targets: Sequence[Target], context: Context
+    ) -> None:
+        self._db, self._targets, self._context = db, targets, context
+        self.replays = [replay for replay in replays if replay.alteration]
+        self._lifted = list(self._references_in_the_way()) if self.replays else []
+        children = {target.name for target, _ in self._lifted}
+        self.children = [
+            target
+            for target in targets
+            if target.name in children or (target.written and target.written.lacks_references)
+        ]
+        """The tables whose foreign keys are to be made again."""
+
+    def __bool__(self) -> bool:
+        return bool(self.replays or self.children)
+
+    def _references_in_the_way(self) -> Iterator[tuple[Target, Reference]]:
+        alterations = {replay.target.name: replay.alteration for replay in self.replays}
+
+        def is_touched(table: str, columns: Sequence[str]) -> bool:
+            if not (alteration := alterations.get(table)):
+                return False
+            names = [*alteration.dropped, *(c.old.name for c in alteration.changed if c.retypes)]
+            names += (name for index in alteration.dropped_uniques for name in index.columns)
+            is_whole = alteration.empties or alteration.key is not None
+            return is_whole or not set(names).isdisjoint(columns)
+
+        for target in self._targets:
+            for key in target.existing.references if target.existing and target.is_own else ():
+                is_copied = target.written and key.signature in target.written.references
+                if is_copied and (
+                    is_touched(target.name, key.columns)
+                    or is_touched(key.parent, key.parent_columns)
+                ):
+                    yield target, key
+
+    def alter(self, spare: str) -> list[Replay]:
+        """Change the definitions, and return the replays whose rows that has published too."""
+        db, published = self._db, []
+        for target, reference in self._lifted:
+            db.drop_reference(target.name, reference)
+        for replay in self.replays:
+            name, alteration = replay.target.name, replay.alteration
+            assert replay.target.existing is not None
+            with db.explaining(f"altering {name}"):
+                if alteration.empties:
+                    replay.save_carried()
+                if alteration.empties and not db.has_transactional_ddl:
+                    self._swap(replay, spare)
+                    published.append(replay)
+                else:
+                    db.alter(name, replay.target.existing, alteration)
+                self._index(replay)
+        return published
+
+    def _swap(self, replay: Replay, spare: str) -> None:
+        """Fill the table's new form aside, so that the old one keeps its rows to the last."""
+        db, name = self._db, replay.target.name
+        assert replay.target.existing is not None
+        replay.table = f"{replay.stage}_new"
+        db.create_like(replay.table, name)
+        db.alter(replay.table, replay.target.existing, replay.alteration)
+        with db.transaction():
+            replay.write()
+        db.swap({name: replay.table}, [name], spare)
+        replay.table = name
+
+    def _index(self, replay: Replay) -> None:
+        """A unique constraint that goes may leave a plain index in the source."""
+        columns = replay.layout.columns
+        gone = {index.columns for index in replay.alteration.dropped_uniques}
+        for fields in dict.fromkeys(index.fields for index in replay.target.schema.indexes):
+            indexed = [columns[name] for name in fields if name in columns]
+            if len(indexed) == len(fields) and tuple(c.name for c in indexed) in gone:
+                self._db.add_index(replay.table, indexed, unique=False)
+
+    def restore_references(self, builder: Builder) -> dict[str, list[tuple[str, ...]]]:
+        """Return the signatures of the foreign keys that each table has gained."""
+        return {target.name: builder.add_missing_references(target) for target in self.children}
