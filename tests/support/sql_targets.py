@@ -78,17 +78,17 @@ class Script(rowmill.Source):
     rounds: list
     reconciles: bool = False
     resumes: bool = True
+    changes: bool = True
 
     def open(self, context):
         return _ScriptReader(self)
 
 
 class _ScriptReader(rowmill.Reader):
-    yields_changes = True
-
     def __init__(self, script):
         self.rounds, self.schemas = script.rounds, script.schemas
         self.reconciles, self.resumes = script.reconciles, script.resumes
+        self.yields_changes = script.changes
 
     def partitions(self, demand):
         self.at = demand.since or 0

@@ -76,6 +76,8 @@ class Context:
     """For a source: whether this job is followed now, or was ever followed or deployed here."""
     brings_changes: bool = False
     """For an output: whether its batches may hold updates and deletes."""
+    replaced_tables: frozenset[str] = frozenset()
+    """For an output, from `start` on: the tables that the next round will truncate and refill."""
     selection: str = ""
     """For an output: the tables that the job names for it, which tell it from the job's others."""
 

@@ -131,10 +131,9 @@ class Rounds:
         self._is_first = False
         self._delivery = delivery = stack.enter_context(closing(Delivery(plan)))
         # A resumed output is left alone until a row comes for it.
-        starts_anyway = (
-            o for o in plan.outlets if self._start(o) is not Start.RESUME or o.load.is_behind
-        )
+        starts_anyway = (o for o in plan.outlets if self._start(o) is not Start.RESUME)
         delivery.begin(plan.outlets if plan.reader.reconciles else starts_anyway)
+        delivery.begin(outlet for outlet in plan.outlets if outlet.load.is_behind)
         self._has_read = True
         self._positions: dict[Outlet, Any] = {}
         for outlets, partitions in self._passes:

@@ -40,6 +40,10 @@ class Alteration:
     """Whether the rows go first."""
 
     @property
+    def retyped(self) -> list[str]:
+        return [change.old.name for change in self.changed if change.retypes]
+
+    @property
     def only_adds(self) -> bool:
         return not (self.dropped or self.changed or self.dropped_uniques) and self.key is None
 

@@ -31,7 +31,7 @@ class Comparison:
         self._db, self._target, self._existing = db, target, existing
         self._is_refilled = target.action is Action.REFILL
         # An open schema is compared at the commit, when it is known what the round holds.
-        may_be_read_again = target.is_mirror and not target.schema.open
+        may_be_read_again = (target.is_mirror or target.is_replaced) and not target.schema.open
         self._may_be_replaced = self._is_refilled or is_truncated or may_be_read_again
         self._problems: list[str] = []
         self._unfilled: set[str] = set()
@@ -213,6 +213,11 @@ class Comparison:
         if self._existing.referrers and not (alteration.only_adds or db.alters_referenced_tables):
             names = ", ".join(sorted(self._existing.referrers))
             yield f"it must be altered, which the foreign key of {names} forbids; drop that table"
+        if views := db.views_in_the_way(target.name, alteration):
+            yield (
+                f"{', '.join(alteration.retyped)} must take a new type, but the job cannot make "
+                f"the view {', '.join(views)} again around that; drop it for one run"
+            )
         for name in drift.dropped:
             if views := db.views_using(target.name, name):
                 yield (

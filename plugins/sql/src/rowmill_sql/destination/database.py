@@ -213,6 +213,10 @@ class Database(ABC):
         names = [re.compile(rf"(?<![\w']){re.escape(n)}(?![\w'])", re.I) for n in (table, column)]
         return [view for view, sql in self.views() if all(n.search(sql or "") for n in names)]
 
+    def views_in_the_way(self, table: str, alteration: Alteration) -> list[str]:
+        """Name the views that keep columns from taking their new types."""
+        return []
+
     def views(self) -> list[tuple[Any, ...]]:
         """List each view's name and text."""
         return []

@@ -65,7 +65,7 @@ class Drift:
             new, nullable = old, old.nullable or old.name in self.relaxed
             if retype := self.retyped.get(old.name):
                 new = retype.wanted if empties else retype.common or retype.wanted
-                nullable = nullable or not (empties or retype.common)
+                nullable = new.nullable if empties else nullable or not retype.common
             if old.name in final_key:
                 nullable = old.nullable and key is None
             new = attrs.evolve(new, name=old.name, nullable=nullable)

@@ -53,7 +53,7 @@ class SqlLoad(Load, CheckpointHome):
         label: str = "",
     ) -> None:
         self._connect, self._mode, self._removal = connect, mode, removal
-        self._note: Callable[[str], None] | None = context.note
+        self._context = context
         self._resumes, self._brings_changes = context.resumes, context.brings_changes
         self._own: Database | None = db
         self._idle: list[Database] = []
@@ -85,7 +85,7 @@ class SqlLoad(Load, CheckpointHome):
         self._is_decided = self._is_locked = self._has_workers = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_own": None, "_idle": [], "_note": None}
+        return vars(self) | {"_own": None, "_idle": [], "_context": None}
 
     @property
     def _db(self) -> Database:
@@ -128,6 +128,7 @@ class SqlLoad(Load, CheckpointHome):
             targets = list(self._targets.values())
             for target in targets:
                 target.is_mirror = self._brings_changes or self._reconciles
+                target.is_replaced = target.schema.table in self._context.replaced_tables
                 target.keeps_removed = self._keeps_removed(target)
             with self._db.explaining("planning the tables"):
                 decide(
@@ -154,13 +155,13 @@ class SqlLoad(Load, CheckpointHome):
         if existing is None or target.action is Action.BUILD:
             return False
         drift = (target.layout or layout_without_rows(db, target, existing)).drift
-        replaces = drift.expects_new_rows(target.action is Action.REFILL)
+        replaces = drift.expects_new_rows(target.action is Action.REFILL or target.is_replaced)
         alteration = drift.alteration(replaces=replaces, can_empty=target.can_empty(db))
-        if self._note and alteration:
+        if alteration:
             for statement in db.statements(target.name, existing, alteration):
-                self._note(f"to follow the source: {statement}")
-        if self._note and target.is_reset and (rest := self.leftovers(target.schema)):
-            self._note(f"the reset leaves {rest}")
+                self._context.note(f"to follow the source: {statement}")
+        if target.is_reset and (rest := self.leftovers(target.schema)):
+            self._context.note(f"the reset leaves {rest}")
         lacks_references = bool(target.written and target.written.lacks_references)
         return bool(alteration or lacks_references) and not drift.obstacles
 

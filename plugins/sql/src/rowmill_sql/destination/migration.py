@@ -33,7 +33,7 @@ class Migration:
         def is_touched(table: str, columns: Sequence[str]) -> bool:
             if not (alteration := alterations.get(table)):
                 return False
-            names = [*alteration.dropped, *(c.old.name for c in alteration.changed if c.retypes)]
+            names = [*alteration.dropped, *alteration.retyped]
             names += (name for index in alteration.dropped_uniques for name in index.columns)
             is_whole = alteration.empties or alteration.key is not None
             return is_whole or not set(names).isdisjoint(columns)

@@ -12,6 +12,7 @@ from psycopg2 import errors
 
 from rowmill import Field, JobError, RunError, Type
 from rowmill_sql.destination import postgres_catalog as catalog
+from rowmill_sql.destination import postgres_views
 from rowmill_sql.destination.alteration import Alteration
 from rowmill_sql.destination.columns import TargetColumn, native_type
 from rowmill_sql.destination.database import (
@@ -225,7 +226,11 @@ class Postgres(Database):
                 )
 
     def views_using(self, table: str, column: str) -> list[str]:
-        return [name for (name,) in self.fetch(catalog.VIEWS, [self.table(table), column])]
+        return [v.name for v in postgres_views.dependents(self, table, [column]) if v.is_direct]
+
+    def views_in_the_way(self, table: str, alteration: Alteration) -> list[str]:
+        views = postgres_views.dependents(self, table, alteration.retyped)
+        return [view.name for view in views if not view.can_be_remade]
 
     def key_constraint(self, table: str) -> str:
         return f"CONSTRAINT {self.quote(self.fetch(catalog.KEY_NAME, [self.table(table)])[0][0])}"
@@ -236,7 +241,10 @@ class Postgres(Database):
             if old.has_default and (new.nullable or new.type is not Type.INTEGER):
                 name = self.quote(old.name)
                 self.fetch(f"ALTER TABLE {self.table(table)} ALTER {name} DROP IDENTITY IF EXISTS")
-        super().alter(table, existing, alteration)
+        with postgres_views.lifted(
+            self, postgres_views.dependents(self, table, alteration.retyped)
+        ):
+            super().alter(table, existing, alteration)
 
     def _attempt(self, sql: str) -> bool:
         try:

@@ -41,11 +41,6 @@ WHERE conrelid = %s::regclass AND conname = %s AND condeferrable"""
 KEY_NAME: Final = (
     "SELECT conname FROM pg_constraint WHERE conrelid = %s::regclass AND contype = 'p'"
 )
-VIEWS: Final = """
-SELECT DISTINCT ev_class::regclass::text FROM pg_attribute
-JOIN pg_depend ON refclassid = 'pg_class'::regclass AND refobjid = attrelid AND refobjsubid = attnum
-JOIN pg_rewrite r ON classid = 'pg_rewrite'::regclass AND r.oid = objid
-WHERE attrelid = %s::regclass AND attname = %s ORDER BY 1"""
 _NAMES: Final = """ARRAY(
     SELECT attname::text FROM unnest({}) WITH ORDINALITY AS k (attnum, place)
     JOIN pg_attribute USING (attnum) WHERE attrelid = {} ORDER BY place)"""

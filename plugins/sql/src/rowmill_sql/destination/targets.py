@@ -58,6 +58,8 @@ class Target:
     """For an open schema it is known only at the commit."""
     is_mirror: bool = False
     """Whether the source tells of deleted rows, so that a re-read replaces all of them."""
+    is_replaced: bool = False
+    """Whether its next round is known to begin with a truncation."""
     is_reset: bool = False
     keeps_removed: bool = False
 
