@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 import rowmill
-from rowmill import RunError
+from rowmill import RunError, Schema
 from support.memory import Batches
 from support.redis_jobs import changes, delete, insert, template, update, user, write
 
@@ -149,3 +149,71 @@ def test_a_reader_never_sees_a_key_missing_or_half_written(redis):
     whole = [{(n.encode(), v.encode()) for n, v in hashed(row).items()} for row in states]
     assert seen
     assert seen <= set(map(frozenset, whole))
+
+
+KEY_ONLY = {"before_is_key_only": True}
+
+
+@pytest.mark.parametrize("case", ["hash", "hash merge", "set", "sorted set", "json", "json nest"])
+def test_a_delete_with_only_the_primary_key_finds_a_custom_key(request, case):
+    server = request.getfixturevalue("redis_json" if "json" in case else "redis")
+    options = CASES[case][0] | {"key": template("u/{name}")}
+    write(server, changes(insert(user(2, "b"))), **options)
+    fresh = server.contents()
+    write(server, changes(insert(user(1, "a"))), **options)
+    gone = [delete({"id": number}, **KEY_ONLY) for number in (1, 3, 4)]
+    write(server, changes(insert(user(3, "c")), *gone), **options)
+    assert {key: v for key, v in server.contents().items() if v != {"rows": {}}} == fresh
+
+
+@pytest.mark.parametrize("case", ["hash", "string"])
+def test_a_delete_whose_key_cannot_be_found_is_dropped_only_if_none_was_written(redis, case):
+    options, gone = CASES[case][0], changes(delete({"id": 1}, **KEY_ONLY))
+    assert write(redis, gone, changes(delete(user(1, None))), **options).rejected == 0
+    write(redis, changes(insert(user(1))), **options)
+    with pytest.raises(RunError, match="send whole old rows"):
+        write(redis, gone, **options)
+
+
+@pytest.mark.parametrize("has_image", [True, False])
+@pytest.mark.parametrize(
+    ("options", "bad"),
+    [
+        ({}, user(1, "\ud800")),
+        ({"on_update": "merge"}, user(1, "\ud800")),
+        ({"key": template("u:{name}")}, user(1, None)),
+        ({"expire": {"expression": "age"}}, user(1, age=10**13)),
+        ({"data_type": "sorted_set", "args": {"member": "id", "score": "age"}}, user(1, age=None)),
+    ],
+)
+def test_a_refused_update_removes_the_old_row_and_a_mended_one_arrives(
+    redis, options, bad, has_image
+):
+    write(redis, changes(insert(user(1))), **options)
+    good = redis.contents()
+    spoilt = changes(update(user(1) if has_image else None, bad))
+    assert write(redis, spoilt, on_error="reject", **options).rejected == 1
+    assert redis.contents() == {}
+    write(redis, changes(update(bad if has_image else None, user(1))), **options)
+    assert redis.contents() == good
+
+
+def test_a_document_that_the_server_refuses_takes_the_old_one_along(redis_json):
+    schema, deep = Schema("t", key=("id",), open=True), {"id": 1, "v": [[[[1]]]]}
+    write(redis_json, changes(insert({"id": 1}), schema=schema), data_type="json")
+    redis_json.client.config_set("json-max-nesting-depth", 3)
+    try:
+        spoilt = changes(update(None, deep), schema=schema)
+        assert write(redis_json, spoilt, data_type="json", on_error="reject").rejected == 1
+    finally:
+        redis_json.client.config_set("json-max-nesting-depth", 1024)
+    assert redis_json.contents() == {}
+
+
+def test_a_merged_row_that_moves_takes_only_its_own_fields_along(redis):
+    write(redis, changes(insert(user(1))), on_update="merge")
+    redis.client.hset("users:id:1", "theirs", 1)
+    moved = update({"id": 1}, {"id": 2, "age": 30}, unchanged=frozenset({"name"}), **KEY_ONLY)
+    write(redis, changes(moved), on_update="merge")
+    assert redis.value("users:id:2") == hashed(user(2))
+    assert redis.value("users:id:1") == {"id": "1", "theirs": "1"}

@@ -2,6 +2,9 @@
 
 import json
 from collections.abc import Iterator, Sequence, Set
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from typing import Any, Final
 
 from rowmill import BadRowError, Mark, Row, Schema, decode_json, encode_json
@@ -91,8 +94,16 @@ class Json(Layout):
     def fetch(self, place: Place) -> Command:
         return "JSON.GET", place.key
 
-    def restore(self, place: Place, fetched: Any) -> list[Command]:
-        return [("JSON.SET", place.key, "$", fetched)]
+    def restore(self, place: Place, fetched: Any, omitted: frozenset[str]) -> list[Command]:
+        if not self.merges:
+            return [("JSON.SET", place.key, "$", fetched)]
+        leaves: Leaves = []
+        whole = decode_json(fetched)
+        for name, path in self.targets or [(name, (name,)) for name in omitted]:
+            if name in omitted:
+                with suppress(KeyError, TypeError):
+                    leaves.append((path, reduce(getitem, path, whole)))
+        return self._patch(place.key, (), leaves)
 
     def _whole(self, row: Row, mark: Mark) -> Row:
         return _tree(self._leaves(row, mark)) if self.targets else row
@@ -160,7 +171,7 @@ class Nested(Json):
     def is_found(self, fetched: Any) -> bool:
         return fetched not in (None, b"[]")
 
-    def restore(self, place: Place, fetched: Any) -> list[Command]:
+    def restore(self, place: Place, fetched: Any, omitted: frozenset[str]) -> list[Command]:
         return self._set(place, fetched[1:-1])
 
     def _set(self, place: Place, child: bytes) -> list[Command]:

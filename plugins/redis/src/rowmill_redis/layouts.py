@@ -93,8 +93,8 @@ class Layout(ABC):
         """Remove some of a key's fields."""
         return []
 
-    def restore(self, place: Place, fetched: Any) -> list[Command]:
-        """Write the reply to `fetch` at the row's new place."""
+    def restore(self, place: Place, fetched: Any, omitted: frozenset[str]) -> list[Command]:
+        """Write the reply to `fetch` at the row's new place, without other tables' fields."""
         return []
 
     def _texts(self, row: Row) -> Row:
@@ -145,9 +145,13 @@ class Hash(Layout):
     def fetch(self, place: Place) -> Command:
         return "HGETALL", place.key
 
-    def restore(self, place: Place, fetched: Any) -> list[Command]:
-        cleared = [] if self.merges else self.remove(place)
-        return [*cleared, ("HSET", place.key, *fetched)]
+    def restore(self, place: Place, fetched: Any, omitted: frozenset[str]) -> list[Command]:
+        if not self.merges:
+            return [*self.remove(place), ("HSET", place.key, *fetched)]
+        names = {alias for name, (alias,) in self.targets if name in omitted} or omitted
+        pairs = zip(fetched[::2], fetched[1::2], strict=True)
+        own = [part for pair in pairs if pair[0].decode(errors="replace") in names for part in pair]
+        return [("HSET", place.key, *own)] if own else []
 
 
 class String(Layout):
@@ -162,7 +166,7 @@ class String(Layout):
     def fetch(self, place: Place) -> Command:
         return "GET", place.key
 
-    def restore(self, place: Place, fetched: Any) -> list[Command]:
+    def restore(self, place: Place, fetched: Any, omitted: frozenset[str]) -> list[Command]:
         return [("SET", place.key, fetched)]
 
 
@@ -205,7 +209,7 @@ class SortedSet(Layout):
     def fetch(self, place: Place) -> Command:
         return "ZSCORE", *place
 
-    def restore(self, place: Place, fetched: Any) -> list[Command]:
+    def restore(self, place: Place, fetched: Any, omitted: frozenset[str]) -> list[Command]:
         return [("ZADD", place.key, fetched, place.member)]
 
 

@@ -18,6 +18,7 @@ from rowmill import (
     Writer,
     encode_json,
 )
+from rowmill_redis.changes import actions_of
 from rowmill_redis.checkpoints import Checkpoints, LostDataError
 from rowmill_redis.client import Client
 from rowmill_redis.connection import Argument, Refusal
@@ -29,8 +30,9 @@ from rowmill_redis.options import Computed
 from rowmill_redis.pool import Pool
 from rowmill_redis.seen import Seen
 from rowmill_redis.table import Table
+from rowmill_redis.tally import Receipt, Tally
 from rowmill_redis.watch import MEMORY_REMEDY, Watch, evicting_policy, evictions, found_shares, info
-from rowmill_redis.writer import MOST_SAMPLES, Receipt, RedisWriter, Tally
+from rowmill_redis.writer import RedisWriter
 
 _MOST_LOST_LOADS: Final = 5
 
@@ -79,7 +81,7 @@ class RedisLoad(Load):
         self._keyspace = Keyspace(options, self._pool, mirrors, context)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_tally": Tally(is_workers=True), "_watch": None}
+        return vars(self) | {"_tally": self._tally.for_worker(), "_watch": None}
 
     def check_worker(self) -> None:
         with self._pool.client() as client:
@@ -93,7 +95,8 @@ class RedisLoad(Load):
         mirror.met |= met
         if mirror.marks is not None:
             mirror.marks += marks
-        self._tally.samples += samples[: max(0, MOST_SAMPLES - len(self._tally.samples))]
+        for sample in samples:
+            self._tally.sample(*sample)
         if repeats := self._tally.seen.setdefault(scope, Seen()).repeated_digests(digests).sum():
             raise RunError(
                 f"{repeats:,} row(s) have the same place in Redis as rows of another worker, and "
@@ -141,15 +144,13 @@ class RedisLoad(Load):
             return [("command", "at the commit, remove the keys whose rows did not come again")]
         lines = []
         with closing(Table(self._options, batch.schema)) as table:
-            for action in table.actions(batch, context):
+            for action in actions_of(table, batch, context, None):
                 lines.append(("key", action.place.key.decode()))
                 lines += [("command", " ".join(map(_shown, each))) for each in action.commands]
         return lines
 
     def begin(self) -> None:
-        self._tally.seen.clear()  # a later round may well bring a row again
-        self._tally.samples.clear()
-        self._tally.seen_tables.clear()
+        self._tally.begin(takes_samples=self._takes_samples and self._start is not Start.RESUME)
         self._began = time.monotonic()
         with self._pool.client() as client:
             self._watch = Watch(self._pool, client)
@@ -164,10 +165,8 @@ class RedisLoad(Load):
 
     def writer(self, schema: Schema, part: int, context: Context) -> Writer:
         resumes = self._start is Start.RESUME
-        mirror, samples = self._keyspace.mirrors[schema.table], self._takes_samples and not resumes
-        return RedisWriter(
-            self._pool, mirror, self._tally, context, resumes=resumes, takes_samples=samples
-        )
+        mirror = self._keyspace.mirrors[schema.table]
+        return RedisWriter(self._pool, mirror, self._tally, context, resumes=resumes)
 
     def commit(self, receipts: Sequence[Any], context: Context) -> None:
         assert self._watch is not None

@@ -43,7 +43,7 @@ class Mirror:
             directory=str(context.directory.resolve()),
             table=schema.table,
             kind=options.kind,
-            member=options.nest and options.nest.member,
+            member=options.nest.member if options.nest else None,
             merges=options.has_fields and table.layout.merges,
             sweeps=self._replaces or (follows and self._may_sweep and options.kind != "stream"),
             shapes=(shape,),
@@ -137,7 +137,7 @@ class Mirror:
     def own(self, present: Set[Path], children: Collection[str]) -> set[Path]:
         """Pick those of a key's fields that would not be there without this table's row."""
         foreign = set(present - self.fields)
-        kept = {(name,) for name in children}
+        kept: set[Path] = {(name,) for name in children}
         kept = kept.union(*(fields for fields in self._partners if not foreign.isdisjoint(fields)))
         if self.claim.merges and foreign - kept:  # their unknown writer may store the key too
             kept |= foreign | {(name,) for name in self.claim.shapes[0].fields or ()}

@@ -1,13 +1,14 @@
 """What a table's keys look like, and finding those that do."""
 
-import json
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from os.path import commonprefix
 from typing import Any, Final, NamedTuple
 
+from rowmill import decode_json
 from rowmill_redis.client import Client
+from rowmill_redis.values import comparable
 
 _RESERVED: Final = b"rowmill:"
 
@@ -87,9 +88,9 @@ def held(client: Client, kind: str, keys: list[bytes], fields: Sequence[str]) ->
     """Return the texts that each hash or document holds in these fields."""
     if kind == "hash":
         return client.each("HMGET", keys, *fields)
-    documents = (json.loads(text or "{}") for text in client.each("JSON.GET", keys))
+    documents = (decode_json(text or b"{}") for text in client.each("JSON.GET", keys))
     return [
-        [str(each[name]).encode() if name in each else None for name in fields]
+        [comparable(each.get(name), kind) for name in fields]
         for each in (each if isinstance(each, dict) else {} for each in documents)
     ]
 

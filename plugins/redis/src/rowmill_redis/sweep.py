@@ -53,10 +53,10 @@ def of_type(client: Client, layout: Layout, keys: list[bytes]) -> list[bytes]:
 
 def fields_of(client: Client, mirror: Mirror, layout: Layout, keys: list[bytes]) -> list[set[Path]]:
     known = mirror.known_fields
-    return [layout.paths(reply, known) for reply in _listings(client, layout, keys)]
+    return [layout.paths(reply, known) for reply in listings(client, layout, keys)]
 
 
-def _listings(client: Client, layout: Layout, keys: list[bytes]) -> list[object]:
+def listings(client: Client, layout: Layout, keys: list[bytes]) -> list[object]:
     return client.require((key, command) for key in keys if (command := layout.listing(key)))
 
 
@@ -107,7 +107,7 @@ class _Sweep:
         # What may not be swept is reported only if it has no field that rows never had.
         is_judged = mirror.stale is not Stale.SWEPT and mirror.saved and mirror.fields
         if layout.shares_keys:
-            for key, listed in zip(keys, _listings(client, layout, keys), strict=True):
+            for key, listed in zip(keys, listings(client, layout, keys), strict=True):
                 places = [Place(key, member) for member in layout.members(listed)]
                 for index in self._unmarked(list(map(layout.name_of, places))):
                     yield key, layout.remove(places[index])

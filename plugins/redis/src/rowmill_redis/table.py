@@ -1,15 +1,13 @@
 """One table bound to an output: from rows and changes to what must be done to keys."""
 
 import math
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, Final, NamedTuple
 
-import attrs
 import polars as pl
 
-from rowmill import BadRowError, Batch, Context, Field, Formula, Mark, Op, Schema, Type
+from rowmill import BadRowError, Batch, Field, Formula, Mark, Op, Schema, Type
 from rowmill_redis import layouts
 from rowmill_redis.connection import Command
 from rowmill_redis.destination import LONGEST_EXPIRY_SECONDS, RedisDestination
@@ -20,6 +18,7 @@ from rowmill_redis.shapes import Shape
 from rowmill_redis.values import number
 
 _SNAPSHOT: Final = Mark(Op.SNAPSHOT)
+_STORE_NOTHING: Final = ("DEL", "HDEL", "PEXPIRE", "PERSIST")
 _LAYOUTS: Final[dict[str, type[Layout]]] = {
     "hash": layouts.Hash,
     "json": Json,
@@ -45,16 +44,18 @@ class Action(NamedTuple):
     """Where those are, if the row had another place."""
 
     @property
+    def is_update(self) -> bool:
+        return self.batch.marks is not None and self.batch.marks[self.row].op is Op.UPDATE
+
+    @property
     def stores(self) -> bool:
         """Whether the row is sure to be in Redis afterwards, which one of only nulls is not."""
-        return any(command[0] not in ("DEL", "HDEL") for command in self.commands) and not (
-            self.removes
-        )
+        return not self.removes and any(each[0] not in _STORE_NOTHING for each in self.commands)
 
 
 class Table:
     def __init__(self, options: RedisDestination, schema: Schema) -> None:
-        self.options = options
+        self.options, self.schema = options, schema
         stored, nest = options.stored_schema(schema), options.nest
         self.layout = (
             Nested(options, stored, nest) if nest else _LAYOUTS[options.kind](options, stored)
@@ -95,7 +96,7 @@ class Table:
             row = Batch.from_documents(Schema("", open=True), [dict.fromkeys(names, "1")])
             with suppress(Exception):  # a plugin's builder may need values of other types
                 example = self._keys.build(row).item()
-        return Shape(prefix, rest, example, self.stored_names(self._keys.reads))
+        return Shape(prefix, rest, example, self.stored_names(sorted(names)))
 
     def declared_paths(self) -> frozenset[Path]:
         """Name the fields that every row of a hash or document has, if only as nulls."""
@@ -114,7 +115,7 @@ class Table:
             return frozenset(path for name, path in targets if name in names)
         return frozenset((name,) for name in names)
 
-    def stored_names(self, reads: Collection[str] | None) -> tuple[str, ...] | None:
+    def stored_names(self, reads: Sequence[str]) -> tuple[str, ...] | None:
         """Name the top-level fields in which a hash or document holds all of these fields."""
         stored, targets = self._stored, self.options.targets
         if not (self.options.has_fields and reads):
@@ -123,15 +124,19 @@ class Table:
             return None
         aliases = {name: path[0] for name, path in targets if name in reads and len(path) == 1}
         if not targets:
-            return tuple(sorted(reads))
-        return (
-            tuple(map(aliases.__getitem__, sorted(reads))) if aliases.keys() == {*reads} else None
-        )
+            return tuple(reads)
+        return tuple(map(aliases.__getitem__, reads)) if aliases.keys() == {*reads} else None
 
     def key_fields(self) -> frozenset[str] | None:
         nest, member = self.options.nest, self.layout.member_field
         fields = frozenset({nest.foreign_key}) if nest else self._keys.reads
         return fields if fields is None or member is None else fields | {member}
+
+    @property
+    def needs_more_than_key(self) -> bool:
+        """Whether a row's place cannot be built from its primary key."""
+        fields = self.key_fields()
+        return fields is None or not fields.issubset(self.schema.key)
 
     def keys(self, batch: Batch, stored: Batch) -> pl.Series:
         if nest := self.options.nest:
@@ -146,24 +151,8 @@ class Table:
             return [1000 * seconds] * len(batch) if seconds and isinstance(seconds, int) else None
         return list(map(_milliseconds, self._expire.values(batch))) if len(batch) else []
 
-    def actions(self, batch: Batch, context: Context) -> list[Action]:
-        """Return what a batch asks for, in order, having rejected its bad rows."""
-        if batch.marks is None:
-            parts = context.on_good_rows(batch, self._actions)
-            return [action for _, actions in parts for action in actions]
-
-        def on_bad_row(bad: Any) -> None:
-            if bad.row.marks[0].op is not Op.BEFORE:  # an old image with no key left nothing
-                context.on_bad_row(bad)
-
-        batch = _completed(batch)
-        if isinstance(self.layout, layouts.Stream):
-            batch = batch.take([i for i, m in enumerate(_marks(batch)) if m.op is not Op.BEFORE])
-        lenient = attrs.evolve(context, on_bad_row=on_bad_row)
-        parts = lenient.on_good_rows(batch, self._actions) if len(batch) else []
-        return _settled([action for _, actions in parts for action in actions])
-
-    def _actions(self, batch: Batch) -> list[Action]:
+    def actions(self, batch: Batch) -> list[Action]:
+        """Return what each row asks for, or raise for a bad one."""
         layout, marks, stored = self.layout, _marks(batch), self.options.stored(batch)
         keys = self.keys(batch, stored).cast(pl.Binary).to_list()
         lifetimes: dict[int, int | None] = {}
@@ -201,42 +190,3 @@ def _milliseconds(seconds: Any) -> int | None:
     if exact > LONGEST_EXPIRY_SECONDS:
         raise BadRowError("the result of 'expire' is too large; it must be in seconds")
     return math.ceil(exact * 1000) if exact > 0 else -1
-
-
-def _completed(batch: Batch) -> Batch:
-    """Take the values that an update left out from its old image, where that is whole."""
-    marks = list(_marks(batch))
-    if not any(mark.unchanged for mark in marks):
-        return batch
-    rows, positions = list(batch.documents()), batch.positions.to_list()
-    olds = {
-        position: row
-        for position, row, mark in zip(positions, rows, marks, strict=True)
-        if mark.op.is_old and not mark.key_only
-    }
-    for index, mark in enumerate(marks):
-        if mark.unchanged and (old := olds.get(positions[index])):
-            known = {name: value for name, value in old.items() if name in mark.unchanged}
-            rows[index] = rows[index] | known
-            marks[index] = attrs.evolve(mark, unchanged=mark.unchanged.difference(known))
-    return batch.with_documents(batch.schema, rows).with_marks(marks)
-
-
-def _settled(actions: list[Action]) -> list[Action]:
-    """Within each change, write the new rows first, then remove the old places that none took."""
-    if not any(action.removes for action in actions):
-        return actions
-    changes = defaultdict(list)
-    for action in actions:
-        changes[action.position].append(action)
-    settled = []
-    for change in changes.values():
-        if len(change) > 1:
-            new = [action for action in change if not action.removes]
-            taken = {action.place for action in new}
-            old = [action for action in change if action.removes and action.place not in taken]
-            if len(old) == len(new) == 1 and new[0].omitted:
-                new = [new[0]._replace(origin=old[0].place)]
-            change = new + old
-        settled += change
-    return settled

@@ -10,7 +10,7 @@ from typing import Any, Final
 
 import polars as pl
 
-from rowmill import BadRowError, Column, Field, Type, encode_json
+from rowmill import BadRowError, Column, Field, Type, decode_json, encode_json
 
 _LONG_NUMBER: Final = re.compile(rb"\d[\d.]{15}|\d[eE][+-]?\d{3}")
 _UNSAFE_IN_PATH: Final = re.compile(r'["\\\x00-\x1f]')
@@ -33,6 +33,13 @@ def text(value: Any) -> str | bytes:
 
 def as_bytes(value: Any) -> bytes:
     return spelt.encode() if isinstance(spelt := text(value), str) else spelt
+
+
+def comparable(value: Any, kind: str) -> bytes | None:
+    """Spell a value alike before it is stored in this data type, and after it is read."""
+    if kind == "json" and isinstance(value := decode_json(document(value)), Decimal):
+        value = str(float(value))
+    return None if value is None else as_bytes(value)
 
 
 def _timestamp(value: datetime) -> str:

@@ -2,24 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Final, NamedTuple
+from typing import Final
 
 from rowmill import RunError, TransientError
 from rowmill_redis.client import Client
 from rowmill_redis.connection import Refusal
-from rowmill_redis.layouts import Layout, Place
 from rowmill_redis.pool import Pool
 from rowmill_redis.replication import Report, parse_info
+from rowmill_redis.tally import Sample
 
-SAMPLE_ROWS: Final = 200
 MEMORY_REMEDY: Final = "raise its maxmemory, or set maxmemory-policy to noeviction"
-
-
-class Sample(NamedTuple):
-    """Some rows that were written together, and that nothing should remove during the round."""
-
-    layout: Layout
-    places: Sequence[Place]
 
 
 class Watch:

@@ -1,16 +1,16 @@
 """Writing one table's batches: look at the keys, send the commands, check every reply."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import partial
-from itertools import islice
-from typing import Final, NamedTuple
+from typing import Final
 
 import attrs
 import polars as pl
 
-from rowmill import BadRowError, Batch, Context, Op, Writer
+from rowmill import BadRowError, Batch, Context, Op, RunError, Writer
+from rowmill_redis.changes import Identity, actions_of
 from rowmill_redis.client import UNANSWERED, Outcome, Requests
 from rowmill_redis.connection import Command, Refusal
 from rowmill_redis.documents import Json, nested_members
@@ -18,13 +18,13 @@ from rowmill_redis.hashes import Hashes, encode_hashes
 from rowmill_redis.layouts import Hash, Path, Place, Stream
 from rowmill_redis.mirror import Mirror, Stale
 from rowmill_redis.pool import Pool
+from rowmill_redis.search import search
 from rowmill_redis.seen import Seen
 from rowmill_redis.sweep import fields_of, start_marking
 from rowmill_redis.table import Action
+from rowmill_redis.tally import Receipt, Tally
 from rowmill_redis.values import column_text
-from rowmill_redis.watch import SAMPLE_ROWS, Sample
 
-MOST_SAMPLES: Final = 8
 _PIECE_ROWS: Final = 5000
 _PATIENCE_SECONDS: Final = 1
 _REMOVING: Final = (Op.BEFORE, Op.DELETE)
@@ -37,29 +37,6 @@ _REPEATED: Final = (
 )
 
 
-@attrs.define
-class Tally:
-    """What all the writers of one output share."""
-
-    written: int = 0
-    seen: dict[str, Seen] = attrs.field(factory=dict)
-    seen_tables: set[str] = attrs.field(factory=set)
-    samples: list[Sample] = attrs.field(factory=list)
-    is_workers: bool = False
-    """Whether it is a worker's, which hands the places that it has seen to the run."""
-
-
-class Receipt(NamedTuple):
-    """What a worker has learned of one part."""
-
-    table: str
-    scope: str
-    seen: pl.Series
-    marks: list[pl.Series]
-    met: set[Path]
-    samples: list[Sample]
-
-
 class RedisWriter(Writer):
     def __init__(
         self,
@@ -69,7 +46,6 @@ class RedisWriter(Writer):
         context: Context,
         *,
         resumes: bool,
-        takes_samples: bool,
     ):
         schema = mirror.schema
         with ExitStack() as stack:
@@ -78,7 +54,7 @@ class RedisWriter(Writer):
             self._lent = stack.pop_all()
         self._layout, self._name = self._table.layout, schema.table
         self._tally, self._context, self._resumes = tally, context, resumes
-        self._mirror, self._takes_samples = mirror, takes_samples
+        self._mirror = mirror
         self._table.met = mirror.met if mirror.is_open and mirror.is_recorded else None
         self._children: Sequence[str] = ()
         self._met_keys = False
@@ -117,21 +93,9 @@ class RedisWriter(Writer):
         elif mirror.stale is Stale.SWEPT or not is_safe:
             start_marking(self._client, [mirror])
 
-    def _wrote(self, names: Iterable[bytes], places: Iterable[Place]) -> None:
-        """Remember rows that Redis has acknowledged."""
-        self._mirror.mark(names)
-        if self._wants_sample and (sample := list(islice(places, SAMPLE_ROWS))):
-            self._tally.samples.append(Sample(self._layout, sample))
-
-    @property
-    def _wants_sample(self) -> bool:
-        return self._takes_samples and len(self._tally.samples) < MOST_SAMPLES
-
-    def _removed(self, places: Collection[Place]) -> None:
-        """Take rows out of the samples, since they are gone for a good reason."""
-        if places and (samples := self._tally.samples):
-            gone = set(places)
-            samples[:] = [Sample(by, [p for p in kept if p not in gone]) for by, kept in samples]
+    def _wrote_hashes(self, keys: pl.Series) -> None:
+        self._mirror.mark(keys)
+        self._tally.sample(self._layout, map(Place, keys))
 
     def finish(self) -> Receipt | None:
         self._settle()
@@ -210,13 +174,14 @@ class RedisWriter(Writer):
                 self._context.reject(batch, piece[index], error)
             if outcome.refused:
                 piece = piece.filter(~piece.is_in(piece.gather(outcome.refused).to_list()))
-            keys = keys.gather(piece)
-            self._wrote(keys, map(Place, keys))
+            self._wrote_hashes(keys.gather(piece))
 
     def _write_changed_hashes(self, batch: Batch) -> bool:
         """Write each key's last state in bulk, or say that the changes need care one by one."""
         marks = batch.marks or ()
         if self._layout.merges or not batch.is_columnar or any(mark.unchanged for mark in marks):
+            return False
+        if self._table.needs_more_than_key and any(mark.key_only for mark in marks):
             return False
         is_old = pl.Series(values=[mark.op in _REMOVING for mark in marks])
         unmarked = attrs.evolve(batch, marks=None)
@@ -242,9 +207,8 @@ class RedisWriter(Writer):
         if next(self._bad_rows(self._client.run(requests)), None):
             return False
         self._tally.written += batch.positions.n_unique()
-        self._removed(list(map(Place, removed)))
-        keys = keys.filter(is_last & ~is_old)
-        self._wrote(keys, map(Place, keys))
+        self._tally.forget(map(Place, removed))
+        self._wrote_hashes(keys.filter(is_last & ~is_old))
         return True
 
     def _encoded(
@@ -259,7 +223,7 @@ class RedisWriter(Writer):
         return [(piece, self._encoder.submit(encode, piece)) for piece in pieces]
 
     def _write_rows(self, batch: Batch) -> None:
-        layout, actions = self._layout, self._table.actions(batch, self._context)
+        layout, actions = self._layout, actions_of(self._table, batch, self._context, self._search)
         held = self._held(list({action.place.key for action in actions}))
         if set(held.values()) - {layout.redis_type}:
             actions = self._without_wrong_types(actions, held)
@@ -303,6 +267,11 @@ class RedisWriter(Writer):
                 requests.add(key, commands or [("EXISTS", key)])  # so that it counts as written
             except UnicodeEncodeError:
                 self._reject(action, BadRowError(_NOT_UTF8))
+                self._send(requests, queued)
+                requests, queued = Requests.none(), []
+                self._withdraw(action)
+                if not (joins or layout.shares_keys) and action.is_update:
+                    present.discard(key)
                 continue
             queued.append(action)
             if action.removes and not (layout.shares_keys or joins):
@@ -310,6 +279,10 @@ class RedisWriter(Writer):
             else:
                 present.add(key)
         self._send(requests, queued)
+
+    def _search(self, sought: Collection[Identity]) -> dict[Identity, list[Place] | None]:
+        self._settle()
+        return search(self._client, self._table, self._mirror, sought)
 
     def _fields(self, keys: Collection[bytes]) -> dict[bytes, set[Path]]:
         found = fields_of(self._client, self._mirror, self._layout, list(keys))
@@ -337,8 +310,7 @@ class RedisWriter(Writer):
         if action.removes or not sheds:
             return action.removes
         # Where no schema fixes the fields, an update's absent ones are to be kept.
-        marks = action.batch.marks
-        return not (self._mirror.is_open and marks and marks[action.row].op is Op.UPDATE)
+        return not (self._mirror.is_open and action.is_update)
 
     def _repeated(
         self, places: pl.Series, reject: Callable[[int, BadRowError], None], *, may_exist: bool
@@ -374,7 +346,7 @@ class RedisWriter(Writer):
             )
             self._reject(action, BadRowError(problem))
             return None
-        return self._layout.restore(action.place, fetched) if action.origin else []
+        return self._layout.restore(action.place, fetched, action.omitted) if action.origin else []
 
     def _held(self, keys: list[bytes]) -> dict[bytes, bytes]:
         """Return the type of each key that exists. DEL, SET and PEXPIRE would ruin any type."""
@@ -403,18 +375,38 @@ class RedisWriter(Writer):
             self._tally.written += len(actions) - len(outcome.refused)
         else:
             self._tally.written += len({action.position for action in actions} - failed)
-        refused = set()
-        for index, error in self._bad_rows(outcome):
-            self._reject(actions[index], error)
-            refused.add(index)
-        self._remember([a for index, a in enumerate(actions) if index not in refused])
+        bad = dict(self._bad_rows(outcome))
+        self._remember([action for index, action in enumerate(actions) if index not in bad])
+        last = {action.place: index for index, action in enumerate(actions)} if bad else {}
+        for index, error in bad.items():
+            action, refusal = actions[index], outcome.replies[index]
+            if action.removes:  # a key of another type never held the row
+                if refusal.code != "WRONGTYPE":
+                    raise RunError("Redis refused to remove a row; see what its key holds")
+                continue
+            self._reject(action, error)
+            if refusal.code != "WRONGTYPE" and last[action.place] == index:
+                self._withdraw(action)
+
+    def _withdraw(self, action: Action) -> None:
+        """Remove the old row of an update that was refused."""
+        key = action.place.key
+        if not action.is_update or type(self._layout) is Stream:
+            return
+        removal = action._replace(commands=self._layout.remove(action.place), removes=True)
+        merges = self._mirror.claim.merges
+        commands = self._fitted(removal, self._fields([key])[key]) if merges else removal.commands
+        if commands:
+            requests = Requests.none()
+            requests.add(key, commands)
+            self._send(requests, [removal])
 
     def _remember(self, actions: list[Action]) -> None:
-        if self._tally.samples:
-            self._removed([action.place for action in actions if not action.stores])
-        names = (self._layout.name_of(action.place) for action in actions if not action.removes)
-        last = {a.place: a for a in actions} if self._wants_sample else {}
-        self._wrote(names, (place for place, action in last.items() if action.stores))
+        self._mirror.mark(self._layout.name_of(a.place) for a in actions if not a.removes)
+        self._tally.forget(action.place for action in actions if not action.stores)
+        if self._tally.wants_sample:
+            last = {action.place: action for action in actions}
+            self._tally.sample(self._layout, (at for at, action in last.items() if action.stores))
 
     def _bad_rows(self, outcome: Outcome) -> Iterator[tuple[int, BadRowError]]:
         refusals = [outcome.replies[index] for index in outcome.refused]
