@@ -83,8 +83,7 @@ def test_random_changes_leave_nothing_stale(request, case, seed):
     server = request.getfixturevalue("redis_json" if "json" in case else "redis")
     (options, expected), (batches, rows) = CASES[case], random_changes(seed)
     write(server, *batches, **options)
-    found = {key: value for key, value in server.contents().items() if value != {"rows": {}}}
-    assert found == expected(rows)
+    assert server.contents() == expected(rows)
 
 
 def test_key_only_images_delete_and_move_rows(redis):
@@ -163,7 +162,7 @@ def test_a_delete_with_only_the_primary_key_finds_a_custom_key(request, case):
     write(server, changes(insert(user(1, "a"))), **options)
     gone = [delete({"id": number}, **KEY_ONLY) for number in (1, 3, 4)]
     write(server, changes(insert(user(3, "c")), *gone), **options)
-    assert {key: v for key, v in server.contents().items() if v != {"rows": {}}} == fresh
+    assert server.contents() == fresh
 
 
 @pytest.mark.parametrize("case", ["hash", "string"])

@@ -240,6 +240,17 @@ def test_parents_and_children_are_replaced_apart(redis_json):
     }
 
 
+def test_a_document_goes_with_the_last_of_its_parent_and_its_children(redis_json):
+    card = {"id": 1, "tier": "a"}
+    load(redis_json, snapshot(USERS, user(1)), data_type="json")
+    load(redis_json, snapshot(CARDS, card), nest=NEST)
+    follow(redis_json, changes(delete(user(1)), insert(user(1, "Lee"))), data_type="json")
+    assert redis_json.contents() == {"users:id:1": user(1, "Lee") | {"cards": {"a": card}}}
+    follow(redis_json, changes(delete(user(1))), data_type="json")
+    follow(redis_json, changes(delete(card), delete(card), schema=CARDS), nest=NEST)
+    assert redis_json.contents() == {}
+
+
 def test_rdi_refuses_to_nest_under_a_hash(redis_json):
     folder = rdi.write_folder(redis_json, {"cards": rdi.job("cards", output={"nest": NEST})})
     with pytest.raises(JobError, match=r"users writes the keys users:id:\* as hash"):
@@ -261,6 +272,7 @@ def full(redis, schema, start, **options):
         ({}, Start.FIRST, True),
         ({}, Start.RESET, False),
         ({"mode": "replace"}, Start.FULL, False),
+        ({"on_update": "merge"}, Start.RESET, True),  # there is no record of its earlier fields
         ({"data_type": "stream"}, Start.RESET, True),
     ],
 )

@@ -105,7 +105,8 @@ class Rounds:
             return True
         loads = [outlet.load for outlet in self.plan.outlets]
         is_harmless = all(load.staged or load.repeatable for load in loads)
-        return self.plan.reader.repeatable and is_harmless and not self._has_published
+        has_published = self._has_published and any(load.staged for load in loads)
+        return self.plan.reader.repeatable and is_harmless and not has_published
 
     @property
     def has_new_steps(self) -> bool:

@@ -25,6 +25,11 @@ redis.call('JSON.SET', KEYS[1], '$', ARGV[1])
 for i = 2, #ARGV do
   if kept[i] and #kept[i] > 2 then redis.call('JSON.SET', KEYS[1], ARGV[i], kept[i]:sub(2, -2)) end
 end"""
+_REMOVE_CHILD: Final = """redis.call('JSON.DEL', KEYS[1], ARGV[1])
+if redis.call('JSON.GET', KEYS[1], ARGV[2]) == '[{}]' then
+  redis.call('JSON.DEL', KEYS[1], ARGV[2])
+  if redis.call('JSON.GET', KEYS[1]) == '{}' then redis.call('DEL', KEYS[1]) end
+end"""
 
 Leaves = list[tuple[tuple[str, ...], Any]]
 
@@ -154,7 +159,8 @@ class Nested(Json):
         return self._set(place, document(self._whole(row, mark)))
 
     def remove(self, place: Place) -> list[Command]:
-        return [("JSON.DEL", place.key, json_path(*self._names(place)))]
+        paths = json_path(*self._names(place)), json_path(self._nest.member)
+        return [("EVAL", _REMOVE_CHILD, 1, place.key, *paths)]
 
     def fetch(self, place: Place) -> Command:
         return "JSON.GET", place.key, json_path(*self._names(place))

@@ -5,7 +5,7 @@ from typing import Final
 from weakref import WeakSet
 
 from rowmill import Context, JobError, Start
-from rowmill_redis.claims import Claim, read_claims, refuse_rivals, write_claims
+from rowmill_redis.claims import CLAIMS_KEY, Claim, read_claims, refuse_rivals, write_claims
 from rowmill_redis.client import Client
 from rowmill_redis.destination import RedisDestination
 from rowmill_redis.mirror import Mirror, Stale
@@ -52,7 +52,8 @@ class Keyspace:
             if self._replaces and mirror.rivals:
                 raise JobError(
                     f"'mode: replace' would remove the rows of {mirror.rivals[0].table}, which has "
-                    f"the keys {mirror.claim.shapes[0].shown} too; give each table its own prefix"
+                    f"the keys {mirror.claim.shapes[0].shown} too; give each table its own prefix "
+                    f"or, if that one is gone, delete its field in {CLAIMS_KEY.decode()}"
                 )
             if mirror.claim.member:
                 _require_documents(mirror.planned, [each.planned for each in planned])
@@ -95,7 +96,7 @@ class Keyspace:
         mirror = self.mirrors[table]
         claim, stale = mirror.claim, mirror.stale
         is_checked = self._start is Start.RESET or not self._is_excused(mirror)
-        if self._is_reload() and is_checked and stale is not Stale.KEPT:
+        if self._is_reload() and is_checked and stale is not Stale.KEPT and mirror.knows_fields:
             return None  # the commit removes them, or stops
         with self._pool.client() as client, self._pool.table(mirror.schema) as bound:
             pages = scan(client, {table: claim.shapes})

@@ -58,6 +58,8 @@ class Mirror:
         self._trusts_schema = context.resumes and schema.source_columns is not None
         self._maps = bool(options.targets)
         self.saved: Claim | None = None
+        self.knows_fields = True
+        """Whether it can tell the fields that it has merged into keys from other writers'."""
         self.met: set[Path] = set()
         """The fields that rows have had, where the schema fixes none."""
         self._twins_fields: frozenset[Path] = frozenset()
@@ -81,8 +83,10 @@ class Mirror:
         shapes, fields = mine.shapes, mine.fields | self._twins_fields
         if self.saved:
             shapes, fields = (*shapes, *self.saved.shapes), fields | self.saved.fields
-        elif is_reset and mine.merges and not self._maps:  # any column may have been written
-            fields |= {(name,) for name in self.schema.source_columns or ()}
+        self.knows_fields = bool(self.saved) or not mine.merges
+        if is_reset and not self.knows_fields and self.schema.source_columns and not self._maps:
+            fields |= {(name,) for name in self.schema.source_columns}  # any may have been written
+            self.knows_fields = True
         self.claim = attrs.evolve(mine, shapes=tuple(dict.fromkeys(shapes)), fields=fields)
         claims = {each.name: each.planned for each in others}
         claims |= {name: claim for name, claim in saved.items() if name not in claims}

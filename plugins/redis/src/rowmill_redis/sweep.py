@@ -104,7 +104,7 @@ class _Sweep:
 
     def _removals(self, keys: list[bytes]) -> Iterator[tuple[bytes, list[Command]]]:
         client, layout, mirror = self._client, self._layout, self.mirror
-        # What may not be swept is reported only if it has no field that rows never had.
+        # What may not be swept is reported only if its fields make it look like a row.
         is_judged = mirror.stale is not Stale.SWEPT and mirror.saved and mirror.fields
         if layout.shares_keys:
             for key, listed in zip(keys, listings(client, layout, keys), strict=True):
@@ -114,7 +114,9 @@ class _Sweep:
         elif mirror.is_joined or self._children or is_judged:
             for key, present in zip(keys, fields_of(client, mirror, layout, keys), strict=True):
                 own = mirror.own(present, self._children)
-                if own and not (is_judged and own - mirror.fields):
+                foreign = own - mirror.fields
+                is_theirs = foreign and (foreign == own or mirror.stale is Stale.SUSPECTED)
+                if own and not (is_judged and is_theirs):
                     yield key, layout.unset(key, own, present - own)
         else:
             yield from ((key, layout.remove(Place(key))) for key in keys)
@@ -129,6 +131,8 @@ class _Sweep:
             remedy = "then run again, or 'rowmill reset'; or let the job do so with 'mode: replace'"
         else:
             remedy = "which it cannot tell from other data, then run 'rowmill reset'"
+        for rival in self.mirror.rivals[:1]:
+            remedy += f" ({rival.table} of the job {rival.job!r} has such keys too)"
         return RunError(
             f"{claim.table} was emptied at the source or read again, and Redis holds what may be "
             f"rows that it no longer has; delete {what}, {remedy}"

@@ -50,7 +50,11 @@ class Action(NamedTuple):
     @property
     def stores(self) -> bool:
         """Whether the row is sure to be in Redis afterwards, which one of only nulls is not."""
-        return not self.removes and any(each[0] not in _STORE_NOTHING for each in self.commands)
+        if self.removes or not self.commands:
+            return False
+        return self.commands[-1][0] not in _STORE_NOTHING or any(
+            command[0] not in _STORE_NOTHING for command in self.commands
+        )
 
 
 class Table:

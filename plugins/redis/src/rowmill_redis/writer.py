@@ -234,7 +234,7 @@ class RedisWriter(Writer):
             )
             actions = [action for i, action in enumerate(actions) if i not in repeated]
         present, sheds = set(held), self._mirror.sheds_fields
-        joins = self._mirror.claim.merges
+        joins = self._is_joined
         asked = {a.place.key for a in actions if joins and self._needs_fields(a, sheds)}
         fields = self._fields(asked & present)
         requests, queued = Requests.none(), list[Action]()
@@ -279,6 +279,11 @@ class RedisWriter(Writer):
             else:
                 present.add(key)
         self._send(requests, queued)
+
+    @property
+    def _is_joined(self) -> bool:
+        """Whether a row's key stays for others' fields or children when the row goes."""
+        return self._mirror.claim.merges or bool(self._children)
 
     def _search(self, sought: Collection[Identity]) -> dict[Identity, list[Place] | None]:
         self._settle()
@@ -394,8 +399,9 @@ class RedisWriter(Writer):
         if not action.is_update or type(self._layout) is Stream:
             return
         removal = action._replace(commands=self._layout.remove(action.place), removes=True)
-        merges = self._mirror.claim.merges
-        commands = self._fitted(removal, self._fields([key])[key]) if merges else removal.commands
+        commands = removal.commands
+        if self._is_joined:
+            commands = self._fitted(removal, self._fields([key])[key])
         if commands:
             requests = Requests.none()
             requests.add(key, commands)
