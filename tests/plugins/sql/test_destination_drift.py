@@ -8,61 +8,19 @@ import attrs
 import pytest
 
 import rowmill
-from rowmill import Batch, Field, ForeignKey, Index, JobError, RunError, Schema, Start, Type
+from rowmill import (
+    Batch,
+    ForeignKey,
+    Index,
+    JobError,
+    Mark,
+    Op,
+    RunError,
+    Start,
+)
 from rowmill_sql.destination.component import SqlOutput
-from support.sql_targets import Script, inserts, job_for, load, rows_of, tables_of
-
-ELSEWHERE = {"dialect": "another"}
-
-
-def integer(name, bits=32, **facts):
-    bounds = (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
-    details = ELSEWHERE | {"bounds": bounds}
-    return Field(name, Type.INTEGER, source_type="int", details=details, **facts)
-
-
-def text(name, length=None, **facts):
-    return Field(name, Type.TEXT, source_type="text", length=length, details=ELSEWHERE, **facts)
-
-
-def number(name, precision, scale):
-    sizes = {"precision": precision, "scale": scale}
-    return Field(name, Type.DECIMAL, source_type="numeric", details=ELSEWHERE, **sizes)
-
-
-def table(*fields, name="t", key=("id",), **facts):
-    facts.setdefault("source_columns", frozenset(field.name for field in fields))
-    return Schema(name, fields, key=key, **facts)
-
-
-ID = integer("id", nullable=False)
-
-
-def reread(schema, *rows):
-    return [Batch.truncation(schema), inserts(schema, *rows)]
-
-
-class Stream:
-    """Each call is one more run, with the source's tables as they then are."""
-
-    def __init__(self, target, *, changes=True, **options):
-        self.target, self.changes, self.options, self.runs = target, changes, options, 0
-
-    def script(self, schemas, batches=()):
-        rounds = [*[[]] * self.runs, list(batches)]
-        return Script(schemas, rounds, changes=self.changes)
-
-    def run(self, schemas, *batches, **options):
-        report = load(self.script(schemas, batches), self.target, **self.options | options)
-        self.runs += 1
-        return report
-
-    def write(self, schema, *rows, **options):
-        return self.run([schema], *([inserts(schema, *rows)] if rows else []), **options)
-
-    def reset(self, schema):
-        rowmill.reset([job_for(self.script([schema]), self.target, **self.options)])
-        self.runs = 0
+from support.sql_streams import ID, Stream, integer, number, reread, table, text
+from support.sql_targets import Script, inserts, load, rows_of, tables_of
 
 
 def described(target, name="t"):
@@ -151,6 +109,10 @@ def test_a_kept_column_outlasts_a_reread_but_not_a_reset(target, options):
 
 RESHAPED = {
     "a type": (table(ID, integer("v", nullable=False)), [(1, 5), (3, 6)]),
+    "a new NOT NULL": (
+        table(ID, text("v", 9), integer("w", nullable=False)),
+        [(1, "x", 0), (3, "y", 0)],
+    ),
     "a narrower type": (table(ID, text("v", 1)), [(1, "x"), (3, "y")]),
     "the key's type": (table(text("id", 9), text("v", 9)), [("1", "x"), ("k", "y")]),
     "the key's name": (table(integer("uid"), text("v", 9), key=("uid",)), [(1, "x"), (3, "y")]),
@@ -194,6 +156,20 @@ def test_earlier_rows_are_never_converted(target, change, changes):
     stream.reset(after)
     stream.write(after, *rows)
     assert rows_of(target, "t") == rows
+
+
+def test_a_reconciled_table_takes_a_new_type_once_every_row_has_come(target):
+    def run(schema, *batches):
+        script = Script([schema], [*[[]] * len(done), batches], reconciles=True, changes=False)
+        done.append(load(script, target))
+
+    done, before, after = [], table(ID, text("v", 9)), table(ID, integer("v"))
+    present = Batch.from_documents(after, [{"id": 2}]).with_marks([Mark(Op.PRESENT, key_only=True)])
+    run(before, inserts(before, (1, "one"), (2, "two")))
+    with pytest.raises(RunError, match="changes from"):
+        run(after, inserts(after, (1, 1)), present)
+    run(after, inserts(after, (1, 1), (2, 2)), present)
+    assert rows_of(target, "t") == [(1, 1), (2, 2)]
 
 
 def test_copied_foreign_keys_follow_their_columns(target):

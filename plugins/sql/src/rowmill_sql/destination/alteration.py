@@ -45,7 +45,8 @@ class Alteration:
 
     @property
     def only_adds(self) -> bool:
-        return not (self.dropped or self.changed or self.dropped_uniques) and self.key is None
+        others = self.dropped or self.changed or self.dropped_uniques or self.empties
+        return not others and self.key is None
 
     def __bool__(self) -> bool:
         return bool(self.added) or not self.only_adds

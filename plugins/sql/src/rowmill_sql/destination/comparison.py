@@ -44,6 +44,8 @@ class Comparison:
     def add(self, wanted: TargetColumn) -> TargetColumn:
         """Take a field that has no column, and return the one to stage it in."""
         self.drift.added.append(wanted)
+        if not wanted.nullable and self._target.is_own:
+            self.drift.required.append(wanted.name)
         return attrs.evolve(wanted, nullable=True)
 
     def follow(self, field: Field, wanted: TargetColumn, present: TargetColumn) -> TargetColumn:
@@ -60,6 +62,8 @@ class Comparison:
             nullable = present.nullable or wanted.nullable
             if nullable and not present.nullable:
                 self.drift.relaxed.append(name)
+            elif present.nullable and not wanted.nullable:
+                self.drift.required.append(name)
             is_retyped = self._retype(field, wanted, present)
             return attrs.evolve(wanted if is_retyped else present, nullable=nullable)
         return present
@@ -99,6 +103,12 @@ class Comparison:
         is_trusted = earlier or target.is_as_left or target.is_reset
         if (earlier == wanted.signature or not is_trusted) and not _misfits(field, wanted, present):
             return False  # someone gave it this type by choice
+        if (
+            target.schema.open
+            and wanted.type is present.type
+            and not self._outgrows(field, present)
+        ):
+            return False  # documents tell nothing of sizes
         common = self._common(field, wanted, present)
         if common is present and not self._may_be_replaced:
             return False
@@ -112,6 +122,10 @@ class Comparison:
                 f"column {name!r} changes from {present.signature} to {wanted.signature}"
             )
         return True
+
+    def _outgrows(self, field: Field, present: TargetColumn) -> bool:
+        hint = self._target.schema.by_name.get(field.name)
+        return bool(hint and _misfits(hint, self._db.column_for(hint), present))
 
     def _common(
         self, field: Field, wanted: TargetColumn, present: TargetColumn

@@ -23,6 +23,8 @@ class Drift:
     added: list[TargetColumn] = attrs.field(factory=list)
     dropped: list[str] = attrs.field(factory=list)
     relaxed: list[str] = attrs.field(factory=list)
+    required: list[str] = attrs.field(factory=list)
+    """Columns that are to be NOT NULL, which must wait until all rows are replaced."""
     retyped: dict[str, Retype] = attrs.field(factory=dict)
     dropped_uniques: list[TableIndex] = attrs.field(factory=list)
     key: tuple[str, ...] | None = None
@@ -37,7 +39,9 @@ class Drift:
     @property
     def needs_no_rows(self) -> bool:
         """Whether only an empty table can take the definition that a fresh load would give."""
-        return bool(self.key) or any(r.common != r.wanted for r in self.retyped.values())
+        return bool(self.key or self.required) or any(
+            r.common != r.wanted for r in self.retyped.values()
+        )
 
     @property
     def changes_identity(self) -> bool:
@@ -66,6 +70,8 @@ class Drift:
             if retype := self.retyped.get(old.name):
                 new = retype.wanted if empties else retype.common or retype.wanted
                 nullable = new.nullable if empties else nullable or not retype.common
+            if empties and old.name in self.required:
+                nullable = False
             if old.name in final_key:
                 nullable = old.nullable and key is None
             new = attrs.evolve(new, name=old.name, nullable=nullable)

@@ -117,14 +117,14 @@ class Duck(Database):
         return found
 
     def breaks_constraint(self, error: Exception) -> bool:
-        is_refusal = isinstance(error, connection.duckdb.ConstraintException)
+        is_refusal = isinstance(error, connection.ConstraintError)
         return is_refusal or self.is_row_fault(error) or "constraint violat" in str(error).lower()
 
     def is_row_fault(self, error: Exception) -> bool:
         return connection.is_about_values(error)
 
     def is_setup_fault(self, error: Exception) -> bool:
-        is_blocked = isinstance(error, connection.duckdb.DependencyException)
+        is_blocked = isinstance(error, connection.DependencyError)
         return is_blocked or connection.is_about_names(error)
 
     def blamed_column(self, error: Exception, names: Sequence[str]) -> str | None:

@@ -51,9 +51,8 @@ class Replay:
         self._has_earlier_rows = truncates and any(
             receipt.rows and receipt.first < (self._truncated_at or 0) for receipt in receipts
         )
-        self.replaces = (
-            refills or truncates or (reconciles and bool(drift.obstacles) and self._has_every_row())
-        )
+        is_whole = reconciles and drift.needs_no_rows and self._has_every_row()
+        self.replaces = refills or truncates or is_whole
         self.alteration = drift.alteration(replaces=self.replaces, can_empty=target.can_empty(db))
         # Emptying a table would fail or cascade where others refer to it, and lose the values
         # of columns that the job does not fill.
@@ -88,6 +87,11 @@ class Replay:
         ]
 
     def _has_every_row(self) -> bool:
+        """Say whether a round that names all rows has written each, as when it reads them again."""
+        if not any(Role.PRESENT in span.roles for span in self._spans):
+            return True
+        if not self.layout.drift.obstacles:
+            return False  # not worth a search in every round
         db = self._db
         groups = f"SELECT 1 FROM {db.stage(self.stage)} GROUP BY {db.listed(self._key)}"
         return not db.fetch(f"{groups} HAVING min({OPERATION}) = {Role.PRESENT} LIMIT 1")
@@ -265,10 +269,18 @@ class Replay:
             ):
                 continue
             ours, theirs = (db.exact(f"{side}.{db.quote(column.name)}") for side in "st")
+            # A key that this round deletes, as when it changes, makes way for its twin.
+            gone = db.exact(f"d.{db.quote(column.name)}")
+            deletes = f"SELECT 1 FROM {stage} d WHERE d.{OPERATION} = {Role.DELETE}"
+            s_stays, t_stays = (
+                f"NOT EXISTS ({deletes} AND {db.matching(self._key, 'd', side)} AND {gone} = {own})"
+                for side, own in (("s", ours), ("t", theirs))
+            )
             if db.fetch(
                 f"SELECT 1 FROM {stage} s JOIN {table} t ON {db.matching(self._key)} "
-                f"WHERE {ours} <> {theirs} UNION ALL SELECT 1 FROM {stage} s "
-                f"GROUP BY {db.listed(self._key)} HAVING count(DISTINCT {ours}) > 1 LIMIT 1"
+                f"WHERE {ours} <> {theirs} AND {t_stays} UNION ALL SELECT 1 FROM {stage} s "
+                f"WHERE {s_stays} GROUP BY {db.listed(self._key)} "
+                f"HAVING count(DISTINCT {ours}) > 1 LIMIT 1"
             ):
                 raise RunError(
                     f"{self.target.name}: the collation of column {column.name!r} takes two "

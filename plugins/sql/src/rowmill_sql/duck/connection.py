@@ -12,6 +12,8 @@ except ImportError:
     raise JobError("DuckDB is not installed; install 'rowmill-sql[duckdb]'") from None
 
 DriverError: Final = duckdb.Error
+ConstraintError: Final = duckdb.ConstraintException
+DependencyError: Final = duckdb.DependencyException
 Connection = duckdb.DuckDBPyConnection
 
 
