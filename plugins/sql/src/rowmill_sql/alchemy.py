@@ -1,10 +1,13 @@
 """Any other database, through SQLAlchemy. Rows are documents of the driver's own values."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any, Final
+from urllib.parse import quote, quote_plus
 from uuid import UUID
 
 import sqlalchemy
@@ -13,7 +16,7 @@ from sqlalchemy import exc
 from rowmill import Batch, Context, Field, JobError, RunError, Type, did_you_mean, own_row
 from rowmill_sql.batching import grouped
 from rowmill_sql.catalog import Description, SqlColumn, Table
-from rowmill_sql.selection import Request, Selection, enclosed
+from rowmill_sql.selection import Request, Selection
 from rowmill_sql.session import Failure, Session
 
 _TYPES: Final = {
@@ -32,21 +35,22 @@ _TYPES: Final = {
 }
 _SNAPSHOT_LEVELS: Final = ("SNAPSHOT", "REPEATABLE READ", "SERIALIZABLE")
 _FETCH_ROWS: Final = 200
+_SECRET_NAME: Final = re.compile(r"pass|pwd|secret|token|key|cred|odbc_connect", re.IGNORECASE)
+_ODBC_PAIR: Final = re.compile(r"(\w+)=(\{.*?\}|[^;]*)")
+_SPELLINGS: Final = (str, partial(quote, safe=""), quote_plus, lambda text: repr(text)[1:-1])
 
 
 class AlchemySession(Session):
     driver_error = exc.SQLAlchemyError
     has_exact_types = False
 
-    def __init__(self, url: str, context: Context) -> None:
+    def __init__(self, engine: sqlalchemy.Engine, context: Context) -> None:
         self._context = context
-        engine = _engine(url)
         try:
             self.connection = engine.connect().execution_options(no_parameters=True)
-        except exc.SQLAlchemyError as error:
-            raise RunError(
-                f"cannot connect: {self.failure(error).text}; check 'url' and the server"
-            ) from None
+        except (exc.SQLAlchemyError, TypeError, ValueError) as error:  # as for an unknown parameter
+            cause = _without_secrets(self.failure(error).text, engine.url)
+            raise RunError(f"cannot connect: {cause}; check 'url' and the server") from None
         self._inspector = sqlalchemy.inspect(self.connection)
         self.database = engine.url.database
         self.address = f"{engine.name}://{engine.url.host}:{engine.url.port}/{self.database}"
@@ -54,6 +58,9 @@ class AlchemySession(Session):
     def begin(self, request: Request) -> None:
         if len(request.names) < 2 and not request.has_wildcard:
             return
+        self._take_snapshot()
+
+    def _take_snapshot(self) -> None:
         for level in _SNAPSHOT_LEVELS:
             with suppress(exc.ArgumentError, NotImplementedError):
                 self.connection.execution_options(isolation_level=level)
@@ -89,13 +96,17 @@ class AlchemySession(Session):
         return Field(column["name"], logical, nullable=column["nullable"], source_type=source_type)
 
     def describe_query(self, query: str) -> list[SqlColumn]:
-        with self.connection.exec_driver_sql(_without_rows(query)) as result:
+        everything = Selection("query", [SqlColumn(Field("*", Type.TEXT), "*")], query=query)
+        with self._without_rows(everything) as result:
             names = list(result.keys())
         return [SqlColumn(Field(name, Type.TEXT)) for name in names]
 
     def prepare(self, selection: Selection) -> Selection:
-        self.connection.exec_driver_sql(_without_rows(self.statement(selection))).close()
+        self._without_rows(selection).close()
         return selection
+
+    def _without_rows(self, selection: Selection) -> sqlalchemy.CursorResult[Any]:
+        return self.connection.exec_driver_sql(self.statement(selection.within("1 = 0")))
 
     def batches(self, selection: Selection, first_rows: int | None) -> Iterator[Batch]:
         # Plain SQL bypasses SQLAlchemy's result types, some of which round.
@@ -136,14 +147,17 @@ class AlchemySession(Session):
             self.connection.close()  # rolls back
 
 
-def _without_rows(query: str) -> str:
-    return f"SELECT * FROM {enclosed(query)} q WHERE 1 = 0"
-
-
-def _engine(url: str) -> sqlalchemy.Engine:
+def engine_of(url: str) -> sqlalchemy.Engine:
     scheme = url.partition("://")[0]
     try:
-        return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+        parsed = sqlalchemy.make_url(url)
+    except (exc.ArgumentError, ValueError):  # its text may quote a part of the password
+        raise JobError(
+            f"'url' has no valid host and port; write it as {scheme}://user:password@host:port/"
+            "database, with @ in the password as %40"
+        ) from None
+    try:
+        return sqlalchemy.create_engine(parsed, poolclass=sqlalchemy.NullPool)
     except exc.NoSuchModuleError:
         hint = did_you_mean(scheme, ("postgresql", "mysql", "mariadb", "sqlite"))
         remedy = hint or "; install its SQLAlchemy dialect"
@@ -152,5 +166,20 @@ def _engine(url: str) -> sqlalchemy.Engine:
         raise JobError(
             f"{scheme} needs the driver {error.name}; install it beside rowmill"
         ) from None
-    except (exc.ArgumentError, ValueError, TypeError):  # its text may quote the URL
-        raise JobError(f"'url' is not valid for {scheme}; see its SQLAlchemy dialect") from None
+    except (exc.SQLAlchemyError, ValueError, TypeError) as error:
+        cause = " ".join(_without_secrets(str(error), parsed).split()).rstrip(".")
+        raise JobError(
+            f"'url' is not valid for {scheme}: {cause}; see its SQLAlchemy dialect"
+        ) from None
+
+
+def _without_secrets(text: str, url: sqlalchemy.URL) -> str:
+    """An @ in a password moves its rest into the host, and odbc_connect holds more parameters."""
+    given = [(name, value) for name, values in url.normalized_query.items() for value in values]
+    given += [pair for _, value in given for pair in _ODBC_PAIR.findall(value)]
+    secrets = {str(url.password or ""), (url.host or "").rpartition("@")[0]}
+    secrets.update(value for name, value in given if _SECRET_NAME.search(name))
+    spellings = {spell(each) for each in secrets if each for spell in _SPELLINGS}
+    for secret in sorted(spellings, key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text

@@ -25,6 +25,8 @@ def open_session(url: str, context: Context) -> Session:
 
             return DuckSession(url, context)
         case _:
-            from rowmill_sql.alchemy import AlchemySession
+            from rowmill_sql.alchemy import AlchemySession, engine_of
+            from rowmill_sql.sqlserver import SqlServerSession
 
-            return AlchemySession(url, context)
+            engine = engine_of(url)
+            return (SqlServerSession if engine.name == "mssql" else AlchemySession)(engine, context)
