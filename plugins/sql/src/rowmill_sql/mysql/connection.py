@@ -1,17 +1,21 @@
 """Connecting to MySQL or MariaDB, with settings under which values print in one way."""
 
 import re
+import socket
 import ssl
+from functools import partial
 from pathlib import Path
 from typing import Any, Final
 from urllib.parse import unquote
 
 import pymysql
+from pymysql.constants import CR
 
 from rowmill import JobError, RunError, TransientError, UnavailableError, did_you_mean
 from rowmill_sql.mysql.metadata import Connection
 from rowmill_sql.session import Failure
 from rowmill_sql.url import ServerUrl
+from rowmill_sql.watchdog import CONNECT_SECONDS, KEEPALIVE, Watchdog
 
 ALL_ROWS: Final = 2**64 - 1
 _YEAR_SECONDS: Final = 365 * 24 * 3600
@@ -21,6 +25,11 @@ SET NAMES utf8mb4, time_zone = '+00:00', sql_select_limit = {ALL_ROWS}, sql_big_
     net_write_timeout = {_YEAR_SECONDS}, wait_timeout = {_YEAR_SECONDS},
     sql_mode = REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', '')"""
 
+_KEEPALIVE_OPTIONS: Final = {
+    "idle": "TCP_KEEPIDLE",
+    "interval": "TCP_KEEPINTVL",
+    "count": "TCP_KEEPCNT",
+}
 _PARAMETERS: Final = (
     *("user", "password", "unix_socket", "connect_timeout"),
     *("ssl_mode", "ssl_ca", "ssl_cert", "ssl_key", "ssl_key_password"),
@@ -59,7 +68,9 @@ def connection_arguments(url: str, directory: Path) -> dict[str, Any]:
     address = re.fullmatch(r"(\[[^\]]*\]|[^:,]*)(?::(\d{0,5}))?", parts.hosts)
     if not address or int(address[2] or 0) >= 2**16:
         raise JobError("'url' needs one host and port, as in mysql://user@host:3306/database")
-    if not re.fullmatch(r"[1-9]\d{0,5}", timeout := given.get("connect_timeout", "10")):
+    if not re.fullmatch(
+        r"[1-9]\d{0,5}", timeout := given.get("connect_timeout", str(CONNECT_SECONDS))
+    ):
         raise JobError("connect_timeout in 'url' must be a whole number of seconds")
     return {
         "host": unquote(address[1].strip("[]")),
@@ -129,6 +140,46 @@ def _tls_arguments(given: dict[str, str], directory: Path) -> dict[str, Any]:
 
 
 class _Connection(Connection):
+    """No call on it waits for ever for a frozen server."""
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        seconds = arguments["connect_timeout"]
+        self.watchdog = Watchdog(
+            seconds,
+            partial(_answers, arguments),
+            lambda: self._sock.fileno(),
+            partial(pymysql.OperationalError, CR.CR_SERVER_LOST),
+        )
+        # PyMySQL's connect_timeout ends with the TCP handshake, which the kernel answers by itself.
+        super().__init__(
+            **arguments,
+            autocommit=True,
+            conv=dict(pymysql.converters.encoders),
+            read_timeout=seconds,
+            write_timeout=seconds,
+        )
+        self._read_timeout = self._write_timeout = None
+        if not self.unix_socket:
+            for name, value in KEEPALIVE.items():
+                if option := getattr(socket, _KEEPALIVE_OPTIONS[name], None):
+                    self._sock.setsockopt(socket.IPPROTO_TCP, option, value)
+
+    def _execute_command(self, *arguments: Any) -> None:
+        with self.watchdog:
+            super()._execute_command(*arguments)
+
+    def _read_query_result(self, *arguments: Any, **options: Any) -> Any:
+        with self.watchdog:
+            return super()._read_query_result(*arguments, **options)
+
+    def _read_ok_packet(self) -> Any:
+        with self.watchdog:
+            return super()._read_ok_packet()
+
+    def _force_close(self) -> None:
+        self.watchdog.close()
+        super()._force_close()
+
     def _create_ssl_ctx(self, given: Any) -> Any:
         """PREFERRED verifies nothing, yet PyMySQL would spend 40 ms loading authorities for it."""
         if given:
@@ -138,13 +189,23 @@ class _Connection(Connection):
         return context
 
 
+def _answers(arguments: dict[str, Any]) -> bool:
+    try:
+        _Connection(arguments).close()
+    except (pymysql.Error, OSError, RuntimeError) as error:
+        return "timed out" not in str(error)
+    return True
+
+
 def connect(arguments: dict[str, Any]) -> Any:
     """Connect in autocommit mode. Values arrive as the server's text, or as bytes."""
     try:
-        return _Connection(**arguments, autocommit=True, conv=dict(pymysql.converters.encoders))
+        return _Connection(arguments)
     except (pymysql.Error, OSError, RuntimeError) as error:
         failed = failure(error)
         text, is_lost = failed.text, failed.is_transient
+        if "timed out" in text:
+            text = f"it did not answer in {arguments['connect_timeout']} s"
         remedy = next(remedy for sign, remedy in _REMEDIES.items() if re.search(sign, text))
         place = arguments["unix_socket"] or f"{arguments['host']}:{arguments['port']}"
         # A stopped container's name is unknown until it starts again, so a follower waits.

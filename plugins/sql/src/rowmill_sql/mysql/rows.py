@@ -26,13 +26,15 @@ def stream_rows(
     connection.query(statement, unbuffered=True)
     connection._result.unbuffered_active = False  # the rows are ours to read
     packets = _packets(connection._rfile.read)
-    try:
-        for rows in grouped(packets, first_rows, bytes):
-            emit(rows)
-    finally:
-        with suppress(pymysql.Error):
-            for _ in packets:  # what a cancelled statement had sent, so that the next can start
-                pass
+    with connection.watchdog:
+        try:
+            for rows in grouped(packets, first_rows, bytes):
+                connection.watchdog.heard()
+                emit(rows)
+        finally:
+            with suppress(pymysql.Error):
+                for _ in packets:  # what a cancelled statement had sent, so that the next can start
+                    pass
 
 
 def _packets(read: Callable[[int], bytes]) -> Iterator[bytes]:

@@ -116,8 +116,12 @@ class MysqlSession(Session):
         return failure(error)
 
     def cancel(self) -> None:
-        with suppress(pymysql.Error, RunError), connect(self._arguments) as other:
-            other.query(f"KILL QUERY {self.connection.thread_id():d}")
+        try:
+            with connect(self._arguments) as other:
+                other.query(f"KILL QUERY {self.connection.thread_id():d}")
+        except (pymysql.Error, RunError):
+            if not self.connection.watchdog.answers():
+                self.connection.watchdog.cut()
 
     def close(self) -> None:
         with suppress(pymysql.Error):

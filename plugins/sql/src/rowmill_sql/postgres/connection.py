@@ -2,17 +2,19 @@
 
 import os
 import re
+import socket
+from functools import partial
 from pathlib import Path
 from typing import Any, Final
 
 import psycopg2
 from psycopg2.errorcodes import lookup
-from psycopg2.extensions import connection as Connection  # noqa: N812
-from psycopg2.extensions import make_dsn, parse_dsn
+from psycopg2.extensions import connection, cursor, make_dsn, parse_dsn
 
 from rowmill import JobError, RunError, TransientError, UnavailableError
 from rowmill_sql.session import Failure
 from rowmill_sql.url import ServerUrl, after_scheme
+from rowmill_sql.watchdog import CONNECT_SECONDS, KEEPALIVE, Watchdog
 
 SETTINGS: Final = {
     "DateStyle": "ISO",
@@ -43,11 +45,60 @@ _REMEDIES: Final = {
 }
 
 
+class Connection(connection):
+    """No call on it waits for ever for a frozen server."""
+
+    def __init__(self, dsn: str, *arguments: Any) -> None:
+        super().__init__(dsn, *arguments)
+        self.cursor_factory = _Cursor
+        given = self.get_dsn_parameters()
+        seconds = max(int(given.get("connect_timeout", 0)), 0) or CONNECT_SECONDS
+        # Of several hosts in the URL, only the one that was reached counts.
+        place = {"host": self.info.host, "port": self.info.port}
+        if "," in given.get("hostaddr", ""):
+            with socket.socket(fileno=socket.dup(self.fileno())) as peer:
+                place["hostaddr"] = peer.getpeername()[0]
+        probe = partial(_answers, make_dsn(dsn, connect_timeout=seconds, **place))
+        self.watchdog = Watchdog(seconds, probe, self.fileno, psycopg2.OperationalError)
+
+    def cancel(self) -> None:
+        """libpq's request to cancel has no time limit, so only a server that answers gets one."""
+        if self.watchdog.has_cut or not self.watchdog.answers():
+            self.watchdog.cut()
+        else:
+            super().cancel()
+
+    def close(self) -> None:
+        self.watchdog.close()
+        super().close()
+
+
+class _Cursor(cursor):
+    connection: Connection
+
+    def execute(self, *arguments: Any, **options: Any) -> None:
+        with self.connection.watchdog:
+            super().execute(*arguments, **options)
+
+    def copy_expert(self, *arguments: Any, **options: Any) -> None:
+        with self.connection.watchdog:
+            super().copy_expert(*arguments, **options)
+
+
+def _answers(dsn: str) -> bool:
+    try:
+        psycopg2.connect(dsn).close()
+    except psycopg2.Error as error:
+        return not re.search("timeout expired|timed out", str(error))
+    return True
+
+
 def conninfo(url: str, directory: Path) -> str:
     """Spell a URL for libpq, which fills in from PG* variables, .pgpass and services."""
-    defaults = {"fallback_application_name": "rowmill", "keepalives_idle": "60"}
+    defaults = {f"keepalives_{name}": str(value) for name, value in KEEPALIVE.items()}
+    defaults["fallback_application_name"] = "rowmill"
     if "PGCONNECT_TIMEOUT" not in os.environ:
-        defaults["connect_timeout"] = "10"
+        defaults["connect_timeout"] = str(CONNECT_SECONDS)
     keywords = defaults | _keywords(url) | {"client_encoding": "UTF8"}
     for name in _FILES:
         if keywords.get(name, "") not in ("", "system"):
@@ -58,7 +109,7 @@ def conninfo(url: str, directory: Path) -> str:
 def connect(url: str, directory: Path) -> Connection:
     """Connect in autocommit mode."""
     try:
-        connection: Connection = psycopg2.connect(conninfo(url, directory))
+        opened = psycopg2.connect(conninfo(url, directory), connection_factory=Connection)
     except psycopg2.Error as error:
         text = _first_line(error)
         remedy = next(remedy for sign, remedy in _REMEDIES.items() if re.search(sign, text))
@@ -66,8 +117,8 @@ def connect(url: str, directory: Path) -> Connection:
         lasting = UnavailableError if "could not translate host name" in text else RunError
         kind = TransientError if _REFUSED.search(text) else lasting
         raise kind(f"cannot connect to PostgreSQL: {text}; {remedy}") from None
-    connection.autocommit = True
-    return connection
+    opened.autocommit = True
+    return opened
 
 
 def _keywords(url: str) -> dict[str, Any]:

@@ -8,10 +8,10 @@ from typing import Any, Final
 
 import attrs
 import polars as pl
-from psycopg2.extensions import connection as Connection  # noqa: N812
 
 from rowmill import BATCH_BYTES, BATCH_ROWS, Batch, RunError, Type, column_dtype, read_ahead
 from rowmill_sql.batching import batch_sizes
+from rowmill_sql.postgres.connection import Connection
 from rowmill_sql.selection import Selection
 
 _PIECE_BYTES: Final = 2**16
@@ -82,6 +82,7 @@ def copy_batches(
     rows, sizes = 0, batch_sizes(first_rows)
     with closing(read_ahead(produce, cancel=cancel)) as stream:
         for chunk in stream:
+            connection.watchdog.heard()
             frame = _parse(chunk, dtypes, selection.name)
             rows += frame.height
             values = (c.carried(v) for c, v in zip(selection.columns, frame, strict=True))
