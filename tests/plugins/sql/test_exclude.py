@@ -128,16 +128,15 @@ def test_a_schema_names_every_column_of_its_table(target, opened):
     assert known(tables=("t",), queries={"t": "SELECT id FROM t"}) is None
 
 
-@pytest.mark.parametrize("hidden", ["", "INVISIBLE"])
-def test_a_column_that_a_grant_hides_is_not_gone(mariadb, opened, hidden):
-    user = f"reader_{mariadb.name}"
+@pytest.mark.parametrize("kind", ["mariadb", "mysql"])
+def test_a_column_that_a_grant_hides_is_not_gone(request, opened, kind):
+    server = request.getfixturevalue(kind)
+    user = f"reader_{server.name}"
     account = f"{user}@'127.0.0.1'"
-    mariadb.execute(
-        f"CREATE TABLE t (id int, ssn int {hidden});"
-        f"GRANT SELECT (id), DELETE ON t TO {account} IDENTIFIED BY 'pw'"
-    )
-    url = f"mysql://{user}:pw@{mariadb.host}:{mariadb.port}/{mariadb.name}"
-    [schema] = opened(url, table="t").schemas
-    assert (schema.names, schema.source_columns) == (["id"], None)
-    mariadb.execute(f"GRANT SELECT ON t TO {account}")
-    assert opened(url, table="t").schemas[0].source_columns == {"id", "ssn"}
+    url = f"mysql://{user}:pw@{server.host}:{server.port}/{server.name}"
+    server.execute(f"CREATE USER {account} IDENTIFIED BY 'pw'")
+    for table, hidden in [("t", ""), ("u", "INVISIBLE")]:
+        server.execute(f"CREATE TABLE {table} (id int, ssn int {hidden})")
+        for grant, known in [("SELECT (id)", None), ("DELETE", None), ("SELECT", {"id", "ssn"})]:
+            server.execute(f"GRANT {grant} ON {table} TO {account}")
+            assert opened(url, table=table).schemas[0].source_columns == known

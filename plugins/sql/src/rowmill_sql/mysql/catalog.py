@@ -18,6 +18,9 @@ WHERE table_schema = %s AND table_name = %s ORDER BY ordinal_position"""
 _KEY: Final = """
 SELECT column_name FROM information_schema.statistics
 WHERE table_schema = %s AND table_name = %s AND index_name = 'PRIMARY' ORDER BY seq_in_index"""
+_INVISIBLE: Final = """
+SELECT 1 FROM information_schema.columns
+WHERE table_schema = %s AND table_name = %s AND extra LIKE '%%INVISIBLE%%'"""
 _DENIED: Final = (1142, 1143)  # to a table, and to a column
 
 
@@ -61,17 +64,22 @@ class Catalog:
             for name, source_type, nullable in rows
         ]
         key = tuple(name for (name,) in self.fetch(_KEY, names))
-        return Description(columns, key, is_complete=self._shows_every_column(source))
+        return Description(columns, key, is_complete=self._shows_every_column(table, source))
 
-    def _shows_every_column(self, source: str) -> bool:
+    def _shows_every_column(self, table: Table, source: str) -> bool:
         """The catalog leaves out the columns that the user has no grant for, and * is refused."""
         try:
             self.fetch(f"SELECT * FROM {source} LIMIT 0")
+            if self.is_mariadb or table.is_derived:
+                return True
+            # MySQL asks no grant on an invisible column for *, but a definition shows them all.
+            [(_, definition)] = self.fetch(f"SHOW CREATE TABLE {source}")
         except pymysql.Error as error:
             if error.args[0] not in _DENIED:
                 raise
             return False
-        return True
+        listed = self.fetch(_INVISIBLE, [table.namespace, table.name])
+        return len(listed) == int(definition.count("/*!80023 INVISIBLE */"))
 
     def query(self, enclosed_query: str) -> list[SqlColumn]:
         with self._connection.cursor() as cursor:
