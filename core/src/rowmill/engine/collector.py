@@ -1,8 +1,17 @@
-"""Sparing a run the garbage collector's longest pauses."""
+"""Tuning the garbage collector and the allocator, for short pauses and level memory."""
 
 import gc
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Final
+
+_REST_PER_PAUSE: Final = 50
+_LARGE_BLOCK_BYTES: Final = 4 * 2**20
+# The parameters' numbers are those of glibc's malloc.h.
+_M_TRIM_THRESHOLD: Final = -1
+_M_MMAP_THRESHOLD: Final = -3
 
 
 @contextmanager
@@ -14,3 +23,34 @@ def fewer_full_collections() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(young, middle, old)
+
+
+def release_large_blocks() -> None:
+    """Have glibc give large blocks back to the system once they are freed.
+
+    By default it raises its thresholds to the largest block yet, such as scrypt's 16 MiB, and then
+    keeps that much in each thread's arena. A follower's threads go through every arena in time.
+    """
+    if sys.platform == "linux":
+        import ctypes
+
+        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+            mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES)
+            mallopt(_M_TRIM_THRESHOLD, _LARGE_BLOCK_BYTES)
+
+
+class Collector:
+    """Frees closed plans, in at most 2% of the time.
+
+    A plan has reference cycles and may hold a lookup table. Python counts objects and not their
+    bytes, so it would let a follower pile up hundreds of plans.
+    """
+
+    def __init__(self) -> None:
+        self._due = 0.0
+
+    def collect(self) -> None:
+        if time.monotonic() >= self._due:
+            started = time.thread_time()
+            gc.collect()
+            self._due = time.monotonic() + (time.thread_time() - started) * _REST_PER_PAUSE

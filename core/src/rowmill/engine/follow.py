@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Final
 
-from rowmill.engine.collector import fewer_full_collections
+from rowmill.engine.collector import fewer_full_collections, release_large_blocks
 from rowmill.engine.diagnostics import without_causes
 from rowmill.engine.events import Following, Listener, RunEnded, emitter, ignore
 from rowmill.engine.follow_thread import FollowThread, Settings
@@ -68,6 +68,7 @@ class Follower:
 
     def run(self, stop: threading.Event | None = None) -> Report:
         """Follow until `stop` is set or, in the main thread, until Ctrl-C or SIGTERM."""
+        release_large_blocks()
         with without_causes(), fewer_full_collections(), on_first_signal(lambda _: self._stop()):
             try:
                 with self._changing:

@@ -9,6 +9,7 @@ from typing import Final
 import attrs
 
 from rowmill.components.source import Next
+from rowmill.engine.collector import Collector
 from rowmill.engine.diagnostics import without_causes
 from rowmill.engine.events import Event, Listener, Progress, Retrying, emitter
 from rowmill.engine.plan import Plan, planned
@@ -28,6 +29,7 @@ class Settings:
     on_event: Listener
     admit: Callable[["FollowThread"], None]
     """Called with each new plan, before anything is written. It may wait, or refuse."""
+    collector: Collector = attrs.field(factory=Collector)
 
 
 class FollowThread(threading.Thread):
@@ -71,6 +73,7 @@ class FollowThread(threading.Thread):
             with without_causes():
                 while not self._stopping:
                     self._attempt()
+                    self._settings.collector.collect()
         except JobError as error:
             self.error = RunError(str(error)) if self._has_adopted else error
         except BaseException as error:
