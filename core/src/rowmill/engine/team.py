@@ -188,8 +188,10 @@ class Team:
             plan.chains[table].counts += counts
         for stage, rows in zip(plan.stages, outcome.rows_seen, strict=True):
             stage.rows_seen += rows
-        for context, (counts, notes, found) in zip(plan.contexts, outcome.activities, strict=False):
-            context.counts.update(counts)
+        for context, (counted, notes, found) in zip(
+            plan.contexts, outcome.activities, strict=False
+        ):
+            context.counts.update(counted)
             context.found_rules |= found
             for note in notes:
                 context.note(note)
