@@ -211,6 +211,14 @@ def test_rows_trade_unique_values_beside_a_users_column(target):
     assert rows_of(target, "t") == [(1, 2, 1), (2, 1, 2)]
 
 
+def test_a_unique_constraint_gives_way_to_the_plain_index_beside_it(target):
+    place = {"schema": "other"} if target.scheme in ("duckdb", "postgresql") else {}
+    stream, plain = Stream(target, **place), Index(("a",))
+    stream.write(table(ID, integer("a"), indexes=(Index(("a",), True), plain)), (1, 1))
+    stream.write(table(ID, integer("a"), indexes=(plain,)), (2, 1))
+    assert rows_of(target, "other.t" if place else "t") == [(1, 1), (2, 1)]
+
+
 def test_a_users_unique_constraint_stays(target):
     stream, schema = Stream(target), table(ID, text("name", 9))
     stream.write(schema, (1, "Ada"))

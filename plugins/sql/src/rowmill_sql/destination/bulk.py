@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from typing import Final
 
-from rowmill import BadRowError, Batch
+from rowmill import BadRowError, Batch, Op
 from rowmill_sql.destination.staging import Kind, Receipt, Role, StageWriter
 
 _CONNECTIONS: Final = 2
@@ -26,6 +26,8 @@ class BulkWriter(StageWriter):
         return deque()
 
     def write(self, batch: Batch) -> None:
+        if batch.marks and batch.marks[0].op is Op.TRUNCATE:
+            return  # it comes first, and the table is new
         self._sent.append((batch, self._threads.submit(self._send, batch)))
         self._wait(_CONNECTIONS)
 

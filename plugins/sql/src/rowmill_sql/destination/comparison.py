@@ -64,29 +64,16 @@ class Comparison:
                 self.drift.relaxed.append(name)
             elif present.nullable and not wanted.nullable:
                 self.drift.required.append(name)
+            if same_type(wanted, present):
+                self.drift.new_labels += _adding_labels(wanted, present)
             is_retyped = self._retype(field, wanted, present)
             return attrs.evolve(wanted if is_retyped else present, nullable=nullable)
         return present
 
     def _require_fit(self, field: Field, wanted: TargetColumn, present: TargetColumn) -> None:
-        name, filled = present.name, self._target.filled.get(present.name)
+        filled = self._target.filled.get(present.name)
         if _misfits(field, wanted, present):
-            fault = (
-                f"column {name!r} is {present.sql}, which is narrower than the rows' {wanted.sql}"
-            )
-            if present.enum and wanted.labels:
-                lacking = (label for label in wanted.labels if label not in (present.labels or ()))
-                kind, quoted = (
-                    present.sql.removesuffix("[]"),
-                    (x.replace("'", "''") for x in lacking),
-                )
-                statements = "; ".join(f"ALTER TYPE {kind} ADD VALUE '{label}'" for label in quoted)
-                self._problems.append(f"column {name!r} lacks some labels; run: {statements}")
-            else:
-                new = self._common(field, wanted, present) or wanted
-                if new is present or new.enum:
-                    new = self._db.column_for(Field(name, Type.TEXT)) if new.enum else wanted
-                self._ask_to_change(fault, present, attrs.evolve(new, nullable=present.nullable))
+            self._ask_to_widen(field, wanted, present)
         if present.nullable:
             return
         if field.always_null:
@@ -239,6 +226,19 @@ class Comparison:
                     f"uses it; change the view, or {_KEEP}"
                 )
 
+    def _ask_to_widen(self, field: Field, wanted: TargetColumn, present: TargetColumn) -> None:
+        name = present.name
+        if statements := _adding_labels(wanted, present):
+            self._problems.append(f"column {name!r} lacks labels; run: {'; '.join(statements)}")
+            return
+        new = self._common(field, wanted, present) or wanted
+        if new.enum:  # this database may lack the type
+            new = self._db.column_for(Field(name, Type.TEXT))
+        collation = new.collation and (present.collation or new.collation)
+        fault = f"column {name!r} is {present.sql}, which is narrower than the rows' {wanted.sql}"
+        new = attrs.evolve(new, nullable=present.nullable, collation=collation)
+        self._ask_to_change(fault, present, new)
+
     def _ask_for_null(self, column: TargetColumn, reason: str) -> None:
         fault = f"column {column.name!r} is NOT NULL, but {reason}"
         self._ask_to_change(fault, column, attrs.evolve(column, nullable=True))
@@ -251,6 +251,14 @@ class Comparison:
         self._problems.append(
             f"{fault}; the job did not make it, so {other_way}run: {'; '.join(statements)}"
         )
+
+
+def _adding_labels(wanted: TargetColumn, present: TargetColumn) -> list[str]:
+    if not present.enum:
+        return []
+    known, enum = present.labels or (), present.sql.removesuffix("[]")
+    lacking = (label.replace("'", "''") for label in wanted.labels or () if label not in known)
+    return [f"ALTER TYPE {enum} ADD VALUE '{label}'" for label in lacking]
 
 
 def _misfits(field: Field, wanted: TargetColumn, present: TargetColumn) -> bool:

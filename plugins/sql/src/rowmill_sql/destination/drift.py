@@ -29,6 +29,8 @@ class Drift:
     dropped_uniques: list[TableIndex] = attrs.field(factory=list)
     key: tuple[str, ...] | None = None
     """The primary key, if it changes."""
+    new_labels: list[str] = attrs.field(factory=list)
+    """The statements that extend its enums, which run before any row is staged."""
     obstacles: list[str] = attrs.field(factory=list)
     """The changes that earlier rows cannot go through, in words."""
     blanked: list[str] = attrs.field(factory=list)
@@ -65,7 +67,8 @@ class Drift:
         key = self.key if empties or self.key == () else None
         final_key = self.old_key if key is None else key
         changed = []
-        for old in self.columns:
+        touched = {*self.relaxed, *self.required, *self.retyped, *(key or ())}
+        for old in (column for column in self.columns if column.name in touched):
             new, nullable = old, old.nullable or old.name in self.relaxed
             if retype := self.retyped.get(old.name):
                 new = retype.wanted if empties else retype.common or retype.wanted

@@ -219,7 +219,8 @@ class Duck(Database):
         ):
             return False
         index = self.quote("_".join([table, *names, "key" if unique else "idx"]))
-        self.fetch(f"CREATE {'UNIQUE ' * unique}INDEX {index} ON {self.table(table)} ({listed})")
+        kind = "UNIQUE INDEX" if unique else "INDEX IF NOT EXISTS"
+        self.fetch(f"CREATE {kind} {index} ON {self.table(table)} ({listed})")
         return True
 
 

@@ -23,6 +23,7 @@ from rowmill_sql.destination.bulk import BulkWriter
 from rowmill_sql.destination.columns import TargetColumn
 from rowmill_sql.destination.database import Database
 from rowmill_sql.destination.layout import lay_out, layout_without_rows, name_problems
+from rowmill_sql.destination.outlook import coming_alteration, leftovers
 from rowmill_sql.destination.planning import decide, existing_key
 from rowmill_sql.destination.publishing import Publication
 from rowmill_sql.destination.replay import Replay
@@ -33,7 +34,7 @@ from rowmill_sql.destination.staging import (
     stage_columns,
     without_other_attempts,
 )
-from rowmill_sql.destination.state import STATE_TABLE, Record, State, digest, overtaken
+from rowmill_sql.destination.state import Record, State, digest, overtaken
 from rowmill_sql.destination.targets import Action, Layout, Mode, Removal, Target
 
 
@@ -97,7 +98,9 @@ class SqlLoad(Load, CheckpointHome):
         return not any(target.is_lost for target in self._targets.values())
 
     def read(self) -> str | None:
-        return self._state.record.checkpoint if self._is_intact() else None
+        # That of a full load tells how the remaining tables were protected.
+        counts = self._is_intact() or not self._resumes
+        return self._state.record.checkpoint if counts else None
 
     def write(self, text: str) -> None:
         with self._db.explaining("saving the checkpoint"):
@@ -150,41 +153,17 @@ class SqlLoad(Load, CheckpointHome):
         return self._mode == "append" or (self._resumes and not (has_key or target.is_mirror))
 
     def _foresee(self, target: Target) -> bool:
-        """Tell the user how a table will be altered, and say whether that needs no rows."""
-        db, existing = self._db, target.existing
-        if existing is None or target.action is Action.BUILD:
-            return False
-        drift = (target.layout or layout_without_rows(db, target, existing)).drift
-        replaces = drift.expects_new_rows(target.action is Action.REFILL or target.is_replaced)
-        alteration = drift.alteration(replaces=replaces, can_empty=target.can_empty(db))
-        if alteration:
-            for statement in db.statements(target.name, existing, alteration):
-                self._context.note(f"to follow the source: {statement}")
+        """Tell the user what will become of a table, and say whether that needs no rows."""
+        statements, is_due = coming_alteration(self._db, target)
+        for statement in statements:
+            self._context.note(f"to follow the source: {statement}")
         if target.is_reset and (rest := self.leftovers(target.schema)):
             self._context.note(f"the reset leaves {rest}")
-        lacks_references = bool(target.written and target.written.lacks_references)
-        return bool(alteration or lacks_references) and not drift.obstacles
+        return is_due
 
     def leftovers(self, schema: Schema) -> str | None:
-        db, target = self._db, self._targets[schema.table]
-        if not (target.existing and target.filled) or target.action is Action.BUILD:
-            return None
-        what = f"the rows that earlier runs wrote to {target.name}"
-        if target.action is Action.REFILL:
-            kept = [name for name in target.filled if target.is_removed(name)]
-            if target.is_reset or not (kept and target.keeps_removed and target.is_own):
-                return None
-            what = f"the values of {', '.join(kept)} in {target.name}"
-        with db.explaining(f"looking for rows in {target.name}"):
-            if not db.has_rows(target.name):
-                return None
-        if target.is_own:
-            return f"{what}; after 'rowmill reset', the next run replaces them"
-        return (
-            f"{what}, which the job did not make; empty that table, or set 'mode' to replace. If "
-            "it has others' rows too, delete the job's rows from it, and the row "
-            f"{self._state.name!r} from {STATE_TABLE}"
-        )
+        with self._db.explaining("looking for earlier rows"):
+            return leftovers(self._db, self._targets[schema.table], self._state.name)
 
     def _take_over(self) -> None:
         """Keep other runs out, and remove what a killed one left."""
@@ -196,10 +175,10 @@ class SqlLoad(Load, CheckpointHome):
         db.prepare()
         state.prepare(db)
         state.verify(db)
-        if leftovers := [name for name in db.table_names() if name.startswith(self._prefix)]:
+        if remains := [name for name in db.table_names() if name.startswith(self._prefix)]:
             state.settle(db)
             db.check_references(wanted=False)
-            db.fetch(f"DROP TABLE {', '.join(map(db.table, leftovers))}")
+            db.fetch(f"DROP TABLE {', '.join(map(db.table, remains))}")
         self._is_locked = True
 
     def _create_file(self) -> None:

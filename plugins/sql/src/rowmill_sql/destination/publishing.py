@@ -53,6 +53,7 @@ class Publication:
             if built and db.is_server:
                 db.swap(built, self._replaced, spare)
             self._references = self._migration.restore_references(self.builder)
+            self._report()
             record = self._record(checkpoint, as_left)
             revision = self._state.save(db, record)
         self._state.saved(record, revision)
@@ -90,6 +91,7 @@ class Publication:
         with db.transaction():
             if self._kept:
                 self._change_rows([r for r in [*self._kept, *self._new] if r not in published])
+            self._report()
             record = self._record(checkpoint, as_left)
             revision = state.save(db, record)
         state.saved(record, revision)
@@ -164,7 +166,6 @@ class Publication:
                 context.count("deleted", replay.deleted)
 
     def _record(self, checkpoint: str | None, as_left: set[str]) -> Record:
-        self._report()
         tables = dict(self._state.record.tables)
         new = {replay.target.name for replay in self._new}
         layouts = {replay.target.name: replay.layout for replay in self._replays}

@@ -199,7 +199,7 @@ class Sqlite(Database):
         index = self.table("_".join([table, *names, "key" if unique else "idx"]))
         with suppress(sqlite3.IntegrityError):
             self.fetch(
-                f"CREATE {'UNIQUE ' * unique}INDEX {index} "
+                f"CREATE {'UNIQUE INDEX' if unique else 'INDEX IF NOT EXISTS'} {index} "
                 f"ON {self.quote(table)} ({self.listed(names)})"
             )
             return True
