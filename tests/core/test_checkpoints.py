@@ -1,6 +1,7 @@
 """Resuming: each output gets every row once, and a changed job stops."""
 
 import itertools
+import json
 from pathlib import Path
 
 import attrs
@@ -9,13 +10,22 @@ import pytest
 import rowmill
 from rowmill import Batch, Field, Next, Schema, Start, Type
 from rowmill.engine.checkpoints import Checkpoint
-from rowmill.engine.fingerprint import fingerprint
+from rowmill.engine.fingerprint import Fingerprints
 from rowmill.engine.run import run
 from rowmill.engine.state import locked
 from support import KEY
 
 SCHEMA = Schema("t", [Field("id", Type.INTEGER), Field("email", Type.TEXT)], key=("id",))
 PINNED = ("a2db943c0ff4cdf784b9bd8680fbfe5d", "6c9de8a479542c1d", "1785681ac6cbcb1b")
+PINNED_TABLES = {
+    "t": {
+        "fields": [
+            [["id"], "integer", True, "", "", ""],
+            [["email"], "text", True, "4f1bc142b1c9d528", "6c9de8a479542c1d", "0"],
+        ],
+        "steps": "83ba7d025fde671d",
+    }
+}
 
 
 @attrs.define
@@ -169,8 +179,8 @@ def test_spelling_out_a_default_changes_nothing():
 
 
 def test_the_stored_format_and_its_digests_are_pinned():
-    now = fingerprint(hashed(Log(0)).job(), "salt")
-    assert (now.steps, now.key_check, now.secret.hex()[:16]) == PINNED
+    prints = Fingerprints(job := hashed(Log(0)).job(), "salt")
+    assert (prints.key_check(job.steps), prints.secret(job.steps).hex()[:16]) == PINNED[1:]
     store = Store()
     store.text = (
         f'{{"directory":"{Path.cwd()}","key_check":"{PINNED[1]}","matched_rules":[],'
@@ -178,9 +188,12 @@ def test_the_stored_format_and_its_digests_are_pinned():
         '"salt":"salt","saved_at":"2026-01-01T00:00:00Z",'
         f'"source":"Log","start":"resume","steps":"{PINNED[0]}","version":1}}'
     )
-    assert Checkpoint.decode(store.text).encode() == store.text
+    with pytest.raises(rowmill.JobError, match="protecting steps changed"):
+        hashed(Log(3), length=32).run(store)
     hashed(Log(3)).run(store)
     assert store.ids == [2]
+    assert json.loads(store.text)["tables"] == PINNED_TABLES
+    assert Checkpoint.decode(store.text).encode() == store.text
 
 
 @pytest.mark.parametrize(("text", "message"), [('{"version": 99}', "newer"), ("{", "damaged")])

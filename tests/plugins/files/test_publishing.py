@@ -65,11 +65,9 @@ def test_a_folder_has_a_file_for_each_run_and_a_manifest():
         {"job": "t", "first": "part-000001.jsonl", "sizes": [8]},
         {"job": "t", "first": "part-000002.jsonl.gz", "sizes": [len(packed)]},
     ]
-    assert json.loads(Path("out/_rowmill.json").read_text()) == {
-        "version": 1,
-        "tables": {"t": {"key": [], "files": files}},
-        "checkpoints": [],
-    }
+    manifest = json.loads(Path("out/_rowmill.json").read_text())
+    assert [checkpoint["job"] for checkpoint in manifest.pop("checkpoints")] == ["t"]
+    assert manifest == {"version": 1, "tables": {"t": {"key": [], "files": files}}}
 
 
 def test_several_tables_need_a_folder():

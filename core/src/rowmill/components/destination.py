@@ -38,8 +38,8 @@ class CheckpointHome(ABC):
         """Store a checkpoint at once, outside any round, and change no row."""
 
     @abstractmethod
-    def stage(self, text: str | None) -> None:
-        """Have the commit that follows publish this with the rows, or with None remove it."""
+    def stage(self, text: str) -> None:
+        """Have the commit that follows publish this with the rows."""
 
 
 class Writer(ABC):

@@ -109,6 +109,13 @@ class Watch:
         """
         return {}
 
+    def known_fields(self, table: str) -> Collection[tuple[str, ...]] | None:
+        """For an open schema: give the path of each field that it has let pass without a rule.
+
+        A last name of ** stands for anything. None means that it cannot tell.
+        """
+        return None
+
     def may_record(self, table: str, key: Row) -> bool:
         """Say whether the key of a row that failed in a step may be saved."""
         return True

@@ -36,7 +36,7 @@ class Demand:
     protects_path: Callable[[str, Sequence[str]], bool] = lambda _table, _path: False
     """The same for one plain value in a document, by the field names that lead to it."""
     merges: Callable[[str], bool] = lambda _table: False
-    """Whether every output of a table, in this pass, can take a row again without doubling it."""
+    """Whether every output of a table can take a row again without doubling it."""
     repeats: bool = False
     """After a crash, an output may get changes again that it has applied already."""
     secret: bytes | None = attrs.field(default=None, repr=False)

@@ -1,31 +1,27 @@
 """Checkpoints: where each output of a job stands in a source that can resume."""
 
 import hashlib
-import secrets
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import datetime
 from os.path import isdir
 from pathlib import Path
 from typing import Any, Final
-from weakref import WeakKeyDictionary
 
 import attrs
 import msgspec
 
 from rowmill.components.destination import CheckpointHome, Start
 from rowmill.engine.events import Outlet
-from rowmill.engine.fingerprint import Fingerprint, fingerprint
+from rowmill.engine.fingerprint import described
 from rowmill.engine.plan import Plan
 from rowmill.engine.state import LocalState
-from rowmill.errors import JobError, RunError
-from rowmill.job.model import Job
+from rowmill.engine.treatments import TableRecord
+from rowmill.errors import RunError
 
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 RESET: Final = "run 'rowmill reset' to load everything again"
 _KEPT_READS: Final = 8
-
-# A follower plans a job many times, while the files that it came from may be edited.
-_fingerprints: WeakKeyDictionary[Job, dict[str, Fingerprint]] = WeakKeyDictionary()
 
 
 class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,9 +37,15 @@ class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
     reads: tuple[str, ...] = ()
     """Digests of a few of the source's locations. With `directory`, they tell namesakes apart."""
     salt: str = ""
-    steps: str = ""
-    protection: str = ""
+    tables: dict[str, TableRecord] = msgspec.field(default_factory=dict)
+    """How the fields of each table that the output ever got were treated."""
+    reset_tables: tuple[str, ...] = ()
+    """The tables whose rows the next commit replaces."""
+    steps: str | msgspec.UnsetType = msgspec.UNSET
+    protection: str | msgspec.UnsetType = msgspec.UNSET
+    """In place of `tables`, version 1 has these two digests of the whole job."""
     key_check: str | None = None
+    """Tells which of the job's keys the source's secret is made from."""
     matched_rules: tuple[str, ...] = ()
     memos: dict[str, Any] = msgspec.field(default_factory=dict)
     """What each guard keeps, by its name."""
@@ -69,19 +71,38 @@ class LocalHome(CheckpointHome):
     """For an output that has no place for a checkpoint. It is written after the commit."""
 
     def __init__(self, plan: Plan, outlet: Outlet) -> None:
-        self._state = LocalState(plan.job)
-        self._name = " ".join([outlet.part.uses, *sorted(outlet.load.locations)])
+        self._state = LocalState(plan.job) if plan.job.remembers else None
+        self._name = self._kind = _local_name(outlet)
+        self._is_alone = sum(_local_name(other) == self._kind for other in plan.outlets) == 1
+        if not (outlet.load.locations or outlet.part.component.writes_stdout):
+            options = described(outlet.part.component, plan.job.directory)
+            self._name += f" #{_digests([repr(options)])[0]}"
+
+    def _all(self) -> dict[str, str]:
+        """An output that says nothing of where it writes is known by its options.
+
+        While it is the only one of its kind, it keeps its checkpoint when those change.
+        """
+        texts: dict[str, str] = self._state.load().get("checkpoints", {}) if self._state else {}
+        if self._is_alone and self._name != self._kind and self._name not in texts:
+            earlier = [name for name in texts if name.partition(" #")[0] == self._kind]
+            if len(earlier) == 1:
+                texts[self._name] = texts.pop(earlier[0])
+        return texts
 
     def read(self) -> str | None:
-        text: str | None = self._state.load().get("checkpoints", {}).get(self._name)
-        return text
+        return self._all().get(self._name)
 
     def write(self, text: str) -> None:
-        others = self._state.load().get("checkpoints", {})
-        self._state.update(checkpoints={**others, self._name: text})
+        if self._state:
+            self._state.update(checkpoints={**self._all(), self._name: text})
 
-    def stage(self, text: str | None) -> None:
+    def stage(self, text: str) -> None:
         return
+
+
+def _local_name(outlet: Outlet) -> str:
+    return " ".join([outlet.part.uses, *sorted(outlet.load.locations)])
 
 
 def home_of(plan: Plan, outlet: Outlet) -> CheckpointHome:
@@ -92,9 +113,32 @@ def read_checkpoint(plan: Plan, outlet: Outlet) -> Checkpoint | None:
     with plan.diagnostics.at(outlet.part.place):
         text = home_of(plan, outlet).read()
         saved = None if text is None else Checkpoint.decode(text)
-        if saved and saved.directory and outlet.load.checkpoints:
+        if saved and saved.directory and plan.reader.resumes and outlet.load.checkpoints:
             _refuse_namesake(plan, outlet, saved)
+        if saved and saved.start is Start.RESUME and _went_back(plan, outlet, saved):
+            return msgspec.structs.replace(saved, start=Start.FIRST, position=None)
         return saved
+
+
+def note_commit(plan: Plan, outlet: Outlet, checkpoint: Checkpoint) -> None:
+    """Keep the time of an output's last commit beside the job, if the output may go back."""
+    if _may_go_back(plan, outlet):
+        with suppress(OSError):  # in a read-only folder, the source stops at the gap instead
+            note = Checkpoint(start=Start.FIRST, saved_at=checkpoint.saved_at, salt=checkpoint.salt)
+            LocalHome(plan, outlet).write(note.encode())
+
+
+def _may_go_back(plan: Plan, outlet: Outlet) -> bool:
+    """A store without transactions may restart from an older snapshot, when the log is gone."""
+    load = outlet.load
+    return plan.reader.yields_changes and load.checkpoints is not None and not load.staged
+
+
+def _went_back(plan: Plan, outlet: Outlet, saved: Checkpoint) -> bool:
+    text = LocalHome(plan, outlet).read() if _may_go_back(plan, outlet) else None
+    last = Checkpoint.decode(text) if text else saved
+    merges = all(outlet.load.merges(plan.chains[table].output) for table in outlet.tables)
+    return merges and last.salt == saved.salt and last.saved_at > saved.saved_at
 
 
 def _refuse_namesake(plan: Plan, outlet: Outlet, saved: Checkpoint) -> None:
@@ -117,105 +161,9 @@ def _refuse_namesake(plan: Plan, outlet: Outlet, saved: Checkpoint) -> None:
     )
 
 
+def location_digests(locations: Iterable[str]) -> tuple[str, ...]:
+    return tuple(_digests(locations)[:_KEPT_READS])
+
+
 def _digests(locations: Iterable[str]) -> list[str]:
     return sorted(hashlib.sha256(ascii(each).encode()).hexdigest()[:12] for each in locations)
-
-
-class Ledger:
-    """The checkpoints of a resuming job, checked against its steps as they are now."""
-
-    def __init__(self, plan: Plan, *, allow_new_steps: bool = False) -> None:
-        self._plan = plan
-        self._saved = {outlet: read_checkpoint(plan, outlet) for outlet in plan.outlets}
-        saved = [each for each in self._saved.values() if each and each.salt]
-        self._salt = saved[0].salt if saved else secrets.token_hex(16)
-        self._directory = str(plan.job.directory.resolve())
-        self._reads = tuple(_digests(plan.reader.locations)[:_KEPT_READS])
-        self._fingerprints = _fingerprints.setdefault(plan.job, {})
-        kept = sorted(filter(None, self._saved.values()), key=lambda each: each.saved_at)
-        self.memos = {name: memo for each in kept for name, memo in each.memos.items()}
-        self.with_other_steps: list[Outlet] = []
-        for outlet in plan.outlets:
-            with plan.diagnostics.at(outlet.part.place):
-                self._verify(outlet, allow_new_steps)
-        plan.rules.recall(rule for each in saved for rule in each.matched_rules)
-
-    def _fingerprint(self, salt: str) -> Fingerprint:
-        if salt not in self._fingerprints:
-            if len(self._fingerprints) > len(self._saved):  # salts that no commit came to use
-                self._fingerprints.clear()
-            job = self._plan.job
-            # What a guard adds counts only if it protects, as earlier rows would then differ.
-            steps = (s for s in self._plan.guards.steps if s.component.protects or s in job.steps)
-            self._fingerprints[salt] = fingerprint(attrs.evolve(job, steps=tuple(steps)), salt)
-        return self._fingerprints[salt]
-
-    def _verify(self, outlet: Outlet, allow_new_steps: bool) -> None:
-        job, saved = self._plan.job, self._saved[outlet]
-        if not (outlet.load.checkpoints or job.remembers):
-            raise JobError("it has no place for a checkpoint; use a job file or a named pipeline")
-        if saved is None or saved.position is None:
-            return
-        if saved.source != job.source.uses:
-            raise JobError(f"its checkpoint is from the source {saved.source!r}; {RESET}")
-        if saved.start is not Start.RESUME:  # none of its rows is final yet
-            return
-        now = self._fingerprint(saved.salt)
-        if saved.protection != now.protection:
-            raise JobError(
-                "the job's protecting steps changed since its checkpoint, so the earlier output "
-                f"is not protected alike; {RESET}"
-            )
-        if saved.key_check != now.key_check:
-            raise JobError(
-                "the key changed since the job's checkpoint, so new rows would not join the "
-                f"earlier ones; restore the key, or {RESET}"
-            )
-        if saved.steps != now.steps and not allow_new_steps:
-            raise JobError(
-                "the job's steps changed since its checkpoint, so new rows would differ from the "
-                f"earlier ones; undo the change, accept it with 'rowmill deploy', or {RESET}"
-            )
-        if saved.steps != now.steps:
-            self.with_other_steps.append(outlet)
-
-    def _salt_of(self, outlet: Outlet) -> str:
-        saved = self._saved[outlet]
-        return saved.salt if saved and saved.salt else self._salt
-
-    def secret(self, outlet: Outlet) -> bytes | None:
-        return self._fingerprint(self._salt_of(outlet)).secret
-
-    def position(self, outlet: Outlet) -> Any:
-        saved = self._saved[outlet]
-        return saved.position if saved else None
-
-    def start(self, outlet: Outlet) -> Start:
-        saved = self._saved[outlet]
-        return saved.start if saved else Start.FIRST
-
-    def draft(self, outlet: Outlet, position: Any, start: Start = Start.RESUME) -> Checkpoint:
-        now = self._fingerprint(self._salt_of(outlet))
-        return Checkpoint(
-            start=start,
-            position=msgspec.json.decode(msgspec.json.encode(position)),
-            saved_at=datetime.now(UTC),
-            source=self._plan.job.source.uses,
-            directory=self._directory,
-            reads=self._reads,
-            salt=self._salt_of(outlet),
-            steps=now.steps,
-            protection=now.protection,
-            key_check=now.key_check,
-            matched_rules=tuple(self._plan.rules.matched()),
-            memos=self._plan.guards.memos() if start is Start.RESUME else self.memos,
-        )
-
-    def save(self, outlet: Outlet, checkpoint: Checkpoint, *, is_published: bool = False) -> None:
-        """Store a checkpoint, unless a commit has done so or it says nothing new."""
-        old = self._saved[outlet]
-        is_new = not old or msgspec.structs.replace(old, saved_at=checkpoint.saved_at) != checkpoint
-        if is_new and not (is_published and outlet.load.checkpoints):
-            with self._plan.diagnostics.at(outlet.part.place):
-                home_of(self._plan, outlet).write(checkpoint.encode())
-        self._saved[outlet] = checkpoint

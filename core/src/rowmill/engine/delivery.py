@@ -99,7 +99,7 @@ class Delivery:
             self.receipts[outlet].append((piece.part, self._writers[key].finish()))
             del self._writers[key]
 
-    def commit(self, outlet: Outlet, checkpoint: str | None) -> bool:
+    def commit(self, outlet: Outlet, checkpoint: str) -> bool:
         """Publish an output's parts, and say whether it had begun at all."""
         if outlet not in self._unpublished:
             return False

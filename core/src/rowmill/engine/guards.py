@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -105,6 +105,10 @@ class Guards:
             with self._diagnostics.at(part.place, on_rows=True):
                 objections = watch.after_steps(batch, passages)
             yield from ((part, index, objections[index]) for index in sorted(objections))
+
+    def known_fields(self, table: str) -> Collection[tuple[str, ...]] | None:
+        answers = (post.watch.known_fields(table) for post in self.posts)
+        return next((known for known in answers if known is not None), None)
 
     def may_record(self, table: str, key: Row) -> bool:
         return all(post.watch.may_record(table, key) for post in self.posts)

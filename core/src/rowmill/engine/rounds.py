@@ -1,6 +1,6 @@
 """Rounds: a planned job moves rows and commits them, and again while its source has more."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from typing import Any, NamedTuple
 
@@ -10,10 +10,11 @@ import msgspec
 from rowmill.components.destination import Start
 from rowmill.components.runner import Runner
 from rowmill.components.source import Demand, Next
-from rowmill.engine.checkpoints import Ledger
+from rowmill.data.batch import Batch
 from rowmill.engine.delivery import Delivery
 from rowmill.engine.events import Committed, Outlet, Progress
-from rowmill.engine.flow import flow
+from rowmill.engine.flow import Piece, flow
+from rowmill.engine.ledger import Ledger
 from rowmill.engine.plan import Plan
 from rowmill.engine.state import LocalState
 from rowmill.engine.team import Team
@@ -51,41 +52,41 @@ class Rounds:
                 f"{plan.job.source.place}: it cannot be followed, since it gives every row each "
                 "time; have it read only what is new ('incremental'), or use a change source",
             )
-        self._ledger = (
-            Ledger(plan, allow_new_steps=allow_new_steps) if plan.reader.resumes else None
-        )
-        plan.guards.start(self._ledger.memos if self._ledger else {}, follows=follow)
+        self._ledger = ledger = Ledger(plan)
+        plan.guards.start(ledger.memos, follows=follow)
         self._is_first = True
         self._has_read = self._has_published = False
         for outlet in plan.outlets:
             with plan.diagnostics.at(outlet.part.place):
-                outlet.load.start(self._start(outlet), reconciles=plan.reader.reconciles)
+                ledger.verify(outlet, allow_new_steps=allow_new_steps)
+                outlet.load.start(start := ledger.start(outlet), reconciles=plan.reader.reconciles)
+                if start is not Start.RESUME and (raw := list(ledger.raw_leftovers(outlet))):
+                    raise JobError(*raw)
         self._passes = self._plan_passes()
         self._team = Team(plan, workers, runner, self._passes)
-
-    def _start(self, outlet: Outlet) -> Start:
-        return self._ledger.start(outlet) if self._ledger else Start.FULL
 
     def _plan_passes(self) -> list[Pass]:
         plan, ledger = self.plan, self._ledger
         demand = attrs.evolve(plan.demand, follow=self._follow)
-        if ledger is None:
+        if not plan.reader.resumes:
             return [Pass(plan.outlets, plan.partitions(demand))]
-        groups: dict[tuple[bytes, bytes | None], list[Outlet]] = {}
+        groups: dict[object, list[Outlet]] = {}
         for outlet in plan.outlets:
             position = msgspec.json.encode(ledger.position(outlet), order="sorted")
-            groups.setdefault((position, ledger.secret(outlet)), []).append(outlet)
+            needs = ledger.secret(outlet), ledger.rereads(outlet), ledger.replacements(outlet)
+            groups.setdefault((position, needs), []).append(outlet)
         if len(groups) > 1:
             self._allow_several_passes()
+        demand = attrs.evolve(demand, shares_end=len(groups) > 1)
         return [
-            Pass(outlets, plan.partitions(self._demand(demand, outlets[0], len(groups) > 1)))
+            Pass(outlets, plan.partitions(self._demand(demand, outlets[0])))
             for outlets in groups.values()
         ]
 
-    def _demand(self, demand: Demand, outlet: Outlet, is_shared: bool) -> Demand:
-        assert self._ledger is not None
-        since, secret = self._ledger.position(outlet), self._ledger.secret(outlet)
-        return attrs.evolve(demand, since=since, secret=secret, shares_end=is_shared)
+    def _demand(self, demand: Demand, outlet: Outlet) -> Demand:
+        ledger = self._ledger
+        since, secret = ledger.position(outlet), ledger.secret(outlet)
+        return attrs.evolve(demand, since=since, secret=secret, reread=ledger.rereads(outlet))
 
     def _allow_several_passes(self) -> None:
         plan = self.plan
@@ -101,7 +102,7 @@ class Rounds:
     @property
     def can_repeat(self) -> bool:
         """Say whether this round may be tried again after a failure, with nothing doubled."""
-        if self._ledger or not self._has_read:
+        if self.plan.reader.resumes or not self._has_read:
             return True
         loads = [outlet.load for outlet in self.plan.outlets]
         is_harmless = all(load.staged or load.repeatable for load in loads)
@@ -110,14 +111,13 @@ class Rounds:
 
     @property
     def has_new_steps(self) -> bool:
-        return bool(self._ledger and self._ledger.with_other_steps)
+        return bool(self._ledger.with_other_steps)
 
     def adopt(self) -> None:
         """Record that the job is followed, with the steps that it has now."""
         plan, ledger = self.plan, self._ledger
-        assert ledger is not None
         for outlet in ledger.with_other_steps:
-            ledger.save(outlet, ledger.draft(outlet, ledger.position(outlet)))
+            ledger.save(outlet, ledger.draft(outlet, ledger.position(outlet), is_committed=False))
         if plan.job.remembers:
             with suppress(OSError):  # in a read-only folder the checkpoints must do
                 LocalState(plan.job).update(followed=True)
@@ -132,20 +132,27 @@ class Rounds:
         self._is_first = False
         self._delivery = delivery = stack.enter_context(closing(Delivery(plan)))
         # A resumed output is left alone until a row comes for it.
-        starts_anyway = (o for o in plan.outlets if self._start(o) is not Start.RESUME)
+        starts_anyway = filter(self._ledger.is_outdated, plan.outlets)
         delivery.begin(plan.outlets if plan.reader.reconciles else starts_anyway)
         delivery.begin(outlet for outlet in plan.outlets if outlet.load.is_behind)
         self._has_read = True
         self._positions: dict[Outlet, Any] = {}
         for outlets, partitions in self._passes:
-            if not self._team.move(outlets, partitions, delivery, self._report_progress):
-                self._move_here(outlets, partitions)
+            emptied = self._emptied(outlets[0]) if outlets else ()
+            if emptied or not self._team.move(outlets, partitions, delivery, self._report_progress):
+                self._move_here(outlets, partitions, emptied)
             with plan.diagnostics.at(plan.job.source.place):
                 self._positions |= dict.fromkeys(outlets, plan.reader.position())
         delivery.flush()
         self._team.conclude()
 
-    def _move_here(self, outlets: Sequence[Outlet], partitions: Sequence[Any]) -> None:
+    def _emptied(self, outlet: Outlet) -> Collection[str]:
+        """A source of changes sends its own truncation before it reads a table again."""
+        return () if self.plan.reader.yields_changes else self._ledger.replacements(outlet)
+
+    def _move_here(
+        self, outlets: Sequence[Outlet], partitions: Sequence[Any], emptied: Collection[str]
+    ) -> None:
         with ExitStack() as stack:
             pieces = flow(
                 self.plan,
@@ -154,21 +161,31 @@ class Rounds:
                 after_batch=lambda _table: self._report_progress(),
                 steps=self._team.steps(stack) if partitions else None,
             )
-            for piece in stack.enter_context(closing(pieces)):
+            for piece in self._after_truncations(stack.enter_context(closing(pieces)), emptied):
                 self._delivery.send(piece, outlets)
+
+    def _after_truncations(
+        self, pieces: Iterable[Piece], tables: Collection[str]
+    ) -> Iterator[Piece]:
+        waiting = set(tables)
+        for piece in pieces:
+            if piece.table in waiting:
+                waiting.remove(piece.table)
+                yield piece._replace(batch=Batch.truncation(self.plan.chains[piece.table].output))
+            yield piece
 
     def _begin_reading(self) -> None:
         plan, ledger = self.plan, self._ledger
         for outlet in plan.outlets:
-            if self._start(outlet) is Start.RESUME:  # no row may come, and so no `begin`
+            if ledger.start(outlet) is Start.RESUME:  # no row may come, and so no `begin`
                 with plan.diagnostics.at(outlet.part.place):
                     outlet.load.recover()
         with plan.diagnostics.at(plan.job.source.place):
             opening = plan.reader.begin()
-        if ledger and opening is not None:
+        if plan.reader.resumes and opening is not None:
             for outlet in plan.outlets:
                 if ledger.position(outlet) is None:
-                    ledger.save(outlet, ledger.draft(outlet, opening, ledger.start(outlet)))
+                    ledger.save(outlet, ledger.draft(outlet, opening, is_committed=False))
 
     def _report_progress(self) -> None:
         plan = self.plan
@@ -181,14 +198,11 @@ class Rounds:
         plan, ledger = self.plan, self._ledger
         self._has_published = True
         for outlet in plan.outlets:
-            if ledger is None:
-                self._delivery.commit(outlet, None)
-                continue
-            checkpoint = ledger.draft(outlet, self._positions[outlet])
+            checkpoint = ledger.draft(outlet, self._positions[outlet], is_committed=True)
             is_published = self._delivery.commit(outlet, checkpoint.encode())
             start = ledger.start(outlet)
             ledger.save(outlet, checkpoint, is_published=is_published)
-            if start is not Start.RESUME:
+            if plan.reader.resumes and start is not Start.RESUME:
                 with plan.diagnostics.at(outlet.part.place):
                     outlet.load.start(Start.RESUME, reconciles=plan.reader.reconciles)
         plan.guards.commit()

@@ -1,25 +1,34 @@
 """Looking at a job's checkpoints, and resetting them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
-from functools import partial
 from typing import Final
 
 import attrs
+from msgspec.structs import replace
 
 from rowmill.components.destination import Start
 from rowmill.engine.checkpoints import Checkpoint, home_of, read_checkpoint
 from rowmill.engine.diagnostics import without_causes
-from rowmill.engine.plan import planned
+from rowmill.engine.events import Listener, Noted, Outlet, ignore
+from rowmill.engine.ledger import Ledger
+from rowmill.engine.plan import Plan, planned
 from rowmill.engine.state import locked
-from rowmill.errors import JobError, RunError
-from rowmill.job.model import Job, JobOutput
+from rowmill.errors import JobError, RunError, did_you_mean
+from rowmill.job.model import Job, JobOutput, is_called
 
 _ONLY_DROPPED: Final = (
     "No output was reset. Each source that could be opened has dropped what it kept, unless the "
     "job's folder has moved since; to run the job again, mend this and repeat the command"
 )
+_REPLACES: Final = (
+    "the next run replaces what it holds of {}, so earlier rows that the source no longer gives "
+    "will be gone"
+)
+
+Marked = dict[Outlet, frozenset[str]]
+"""The tables of each output that the next run replaces."""
 
 
 @attrs.frozen
@@ -39,7 +48,7 @@ def standings(job: Job) -> list[Standing]:
     with without_causes(), planned([job]) as [plan]:
         for outlet in plan.outlets if plan.reader.resumes else ():
             saved = read_checkpoint(plan, outlet)
-            if saved is None:
+            if saved is None or saved.start is Start.FULL:
                 found.append(Standing(outlet.part, Start.FIRST, None, {}))
                 continue
             is_ours = saved.position is not None and saved.source == job.source.uses
@@ -49,11 +58,20 @@ def standings(job: Job) -> list[Standing]:
     return found
 
 
-def reset(jobs: Sequence[Job], *, drop: bool = False) -> list[Job]:
+def reset(
+    jobs: Sequence[Job],
+    *,
+    drop: bool = False,
+    tables: Collection[str] = (),
+    on_event: Listener = ignore,
+) -> list[Job]:
     """Have the next run load everything again, and return the jobs that this concerns.
 
-    With `drop`, each source also removes what it keeps in its server for the job.
+    With `tables`, it loads only those again. With `drop`, each source also removes what it keeps
+    in its server for the job. A `Noted` event names each output whose history will be replaced.
     """
+    if drop and tables:
+        raise JobError("dropping what the source keeps resets every table; ask for only one")
     with without_causes(), locked(jobs), ExitStack() as stack:
         try:
             plans = stack.enter_context(planned(jobs))
@@ -61,23 +79,85 @@ def reset(jobs: Sequence[Job], *, drop: bool = False) -> list[Job]:
             if drop and _drop_at_sources(jobs):
                 raise RunError(f"{error}\n{_ONLY_DROPPED}") from None
             raise
-        resuming = [plan for plan in plans if plan.reader.resumes]
+        if tables:
+            marked = _mark_tables(plans, tables)
+        else:
+            marked = {plan: _mark_all(plan, drop=drop) for plan in plans}
+        for plan, outlets in marked.items():
+            for outlet, names in outlets.items():
+                if history := sorted(n for n in names if _holds_history(plan, outlet, n)):
+                    on_event(
+                        Noted(plan.job, outlet.part.label, _REPLACES.format(", ".join(history)))
+                    )
+        return [p.job for p in plans if marked[p] or (p.reader.resumes and not tables)]
+
+
+def _mark_all(plan: Plan, *, drop: bool) -> Marked:
+    marked: Marked = {}
+    for outlet in plan.outlets:
+        saved, is_due = None, True
+        # One that is damaged, or a namesake's, names nothing of this job's to drop.
+        with suppress(RunError), plan.diagnostics.at(outlet.part.place):
+            saved = read_checkpoint(plan, outlet)
+            if not plan.reader.resumes:
+                is_due = bool(saved and saved.start is Start.RESET) or _is_stopped(plan, outlet)
+            elif saved and saved.position and saved.source == plan.job.source.uses:
+                plan.reader.recall(saved.position)
         # A mark, not an absence, so that the next run knows to replace the earlier rows.
-        mark = partial(Checkpoint, start=Start.RESET, saved_at=datetime.now(UTC))
-        for plan in resuming:
-            for outlet in plan.outlets:
-                saved = None
-                # One that is damaged, or a namesake's, names nothing of this job's to drop.
-                with suppress(RunError), plan.diagnostics.at(outlet.part.place):
-                    saved = read_checkpoint(plan, outlet)
-                    if saved and saved.position and saved.source == plan.job.source.uses:
-                        plan.reader.recall(saved.position)
-                with plan.diagnostics.at(outlet.part.place):
-                    if (home := home_of(plan, outlet)).read() is not None:
-                        home.write(mark(memos=saved.memos if saved else {}).encode())
-            with plan.diagnostics.at(plan.job.source.place):
-                plan.reader.reset(drop=drop)
-        return [plan.job for plan in resuming]
+        mark = Checkpoint(start=Start.RESET, saved_at=datetime.now(UTC))
+        if saved:
+            mark = replace(mark, memos=saved.memos, salt=saved.salt, tables=saved.tables)
+        # An output that shows rows at once may hold some although its checkpoint is lost.
+        is_immediate = outlet.load.checkpoints is not None and not outlet.load.staged
+        with plan.diagnostics.at(outlet.part.place):
+            home = home_of(plan, outlet)
+            if is_due and (home.read() is not None or is_immediate):
+                home.write(mark.encode())
+                marked[outlet] = outlet.tables
+    if plan.reader.resumes:
+        with plan.diagnostics.at(plan.job.source.place):
+            plan.reader.reset(drop=drop)
+    return marked
+
+
+def _is_stopped(plan: Plan, outlet: Outlet) -> bool:
+    """A full load's history goes only where a new protecting rule leaves no other way."""
+    outlet.load.start(Start.FULL, reconciles=plan.reader.reconciles)
+    return any(Ledger(plan).raw_leftovers(outlet))
+
+
+def _mark_tables(plans: Sequence[Plan], names: Collection[str]) -> dict[Plan, Marked]:
+    schemas = {plan: plan.reader.schemas for plan in plans}
+    for name in names:
+        if not any(is_called(schema, name) for plan in plans for schema in schemas[plan]):
+            known = [schema.table for plan in plans for schema in schemas[plan]]
+            hint = did_you_mean(name, known) or f" (there are: {', '.join(known)})"
+            raise JobError(f"no job reads a table {name!r}{hint}")
+    marked: dict[Plan, Marked] = {plan: {} for plan in plans}
+    marks = []
+    for plan in (plan for plan in plans if plan.reader.resumes):
+        chosen = {s.table for s in schemas[plan] if any(is_called(s, name) for name in names)}
+        for outlet in (outlet for outlet in plan.outlets if outlet.tables & chosen):
+            if not (plan.reader.rereads and outlet.load.accepts_changes):
+                part = outlet.part if plan.reader.rereads else plan.job.source
+                raise plan.diagnostics.failure(
+                    JobError, f"{part.place}: it cannot load one table again; reset the whole job"
+                )
+            marked[plan][outlet] = outlet.tables & chosen
+            if (saved := read_checkpoint(plan, outlet)) and saved.start is Start.RESUME:
+                tables = tuple(sorted({*saved.reset_tables, *marked[plan][outlet]}))
+                marks.append((plan, outlet, replace(saved, reset_tables=tables)))
+    for plan, outlet, mark in marks:
+        with plan.diagnostics.at(outlet.part.place):
+            home_of(plan, outlet).write(mark.encode())
+    return marked
+
+
+def _holds_history(plan: Plan, outlet: Outlet, table: str) -> bool:
+    sees_deletes = plan.reader.yields_changes or plan.reader.reconciles
+    return outlet.load.staged and not (
+        sees_deletes and outlet.load.merges(plan.chains[table].output)
+    )
 
 
 def _drop_at_sources(jobs: Sequence[Job]) -> bool:

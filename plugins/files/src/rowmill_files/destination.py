@@ -106,6 +106,11 @@ class FileDestination(Destination):
         if gzip and not is_gzip_name:
             raise JobError(f"the name of a gzip file ends in .gz; write to {name}.gz")
         schema, append = self._only(schemas, name), self.mode == "append"
+        if context.resumes:  # a checkpoint that is kept elsewhere could double rows
+            raise JobError(
+                f"{name} is a single file, which has no place for a checkpoint; "
+                "write an incremental load to a folder (a path without a suffix)"
+            )
         if isinstance(path, Path):
             return FileLoad(output(name, is_gzip_name), path.resolve(), schema, append=append)
         if append:

@@ -16,6 +16,7 @@ class FolderCheckpoint(CheckpointHome):
         self._folder = folder
         self._tables = set(tables)
         self._job, self._selection = context.job, context.selection
+        self._resumes = context.resumes
         self._was_read = self.has_lapsed = False
         self.flaw: str | None = None
         """Why a run cannot resume from the checkpoint that was read."""
@@ -29,6 +30,8 @@ class FolderCheckpoint(CheckpointHome):
     def read(self) -> str | None:
         current = self._folder.committed()
         saved = self.among(current)
+        if not self._resumes:  # it has no position, so nothing that happens can outdate it
+            return saved.text if saved else None
         self._was_read, self._expected = True, saved.text if saved else None
         if saved is None:
             for earlier in current.checkpoints:
@@ -54,7 +57,7 @@ class FolderCheckpoint(CheckpointHome):
             self._folder.publish(lambda current: self.journal(current, current.tables, []))
         self.settle()
 
-    def stage(self, text: str | None) -> None:
+    def stage(self, text: str) -> None:
         self._staged = text
 
     def settle(self) -> None:

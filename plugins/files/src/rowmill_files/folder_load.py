@@ -37,6 +37,7 @@ class FolderLoad(StagedLoad):
         self._job = context.job
         self._start = Start.FULL
         self._has_committed = False
+        self._replaced: set[str] = set()
         self.checkpoints = self._checkpoint = FolderCheckpoint(folder, self._schemas, context)
         current = folder.committed()
         if self._checkpoint.among(current):
@@ -59,6 +60,13 @@ class FolderLoad(StagedLoad):
             raise JobError(f"{flaw}; undo that, or run 'rowmill reset' to load everything again")
         self._check(self._folder.committed())
 
+    def leftovers(self, schema: Schema) -> str | None:
+        kept = self._kept(schema.table, self._folder.committed().series(schema.table))
+        if not any(series.job == self._job for series in kept):
+            return None
+        place = paths.shown(self._folder.home(schema.table))
+        return f"its files in {place} would stay; run 'rowmill reset' to have them replaced"
+
     def recover(self) -> None:
         with paths.naming(self._output.name):
             self._folder.recover(self._schemas)
@@ -69,6 +77,7 @@ class FolderLoad(StagedLoad):
 
     def commit(self, receipts: Sequence[Receipt], context: Context) -> None:
         filled = {receipt.table for receipt in receipts}
+        self._replaced = {receipt.table for receipt in receipts if receipt.replaces}
         staged: dict[str, Path] = {}
 
         def whole(table: str) -> Path:
@@ -92,13 +101,12 @@ class FolderLoad(StagedLoad):
     def abort(self) -> None:
         self._folder.end()
 
-    def _kept(self, old: Sequence[Series]) -> list[Series]:
+    def _kept(self, table: str, old: Sequence[Series]) -> list[Series]:
         """Choose the earlier files of a table that stay."""
-        if self._start is Start.RESUME:
+        start = Start.RESET if table in self._replaced else self._start
+        if start is Start.RESUME or (self._mode == "append" and start is not Start.RESET):
             return list(old)
-        if self._mode == "append" and self._start is not Start.RESET:
-            return list(old)
-        if self._mode == "replace" or self._start is Start.FULL:
+        if self._mode == "replace" or start is Start.FULL:
             return []
         return [series for series in old if series.job != self._job]
 
@@ -112,7 +120,9 @@ class FolderLoad(StagedLoad):
                     f"{place} was written by the job {min(others)!r}; choose another folder, "
                     "or set 'mode' to replace or append"
                 )
-            if any(paths.format_suffix(Path(s.first)) != self._format for s in self._kept(old)):
+            if any(
+                paths.format_suffix(Path(s.first)) != self._format for s in self._kept(table, old)
+            ):
                 remedy = "run 'rowmill reset'" if self._start is Start.RESUME else "replace"
                 raise JobError(f"{place} holds another format; choose another folder, or {remedy}")
 
@@ -129,7 +139,7 @@ class FolderLoad(StagedLoad):
         tables, moves = dict(current.tables), []
         for table, schema in self._schemas.items():
             old = current.series(table)
-            kept = self._kept(old)
+            kept = self._kept(table, old)
             if kept and len(kept) == len(old) and table not in filled:
                 continue
             replaced = () if len(kept) == len(old) else tuple(s for s in old if s not in kept)
@@ -154,7 +164,7 @@ class FolderLoad(StagedLoad):
                 if name in self._schemas:
                     if others := self._folder.present(name) - manifest.names(table.files):
                         context.note(f"{place} also holds {len(others)} file(s) from elsewhere")
-                elif len(self._kept(table.files)) < len(table.files) and any(
+                elif len(self._kept(name, table.files)) < len(table.files) and any(
                     series.job == self._job for series in table.files
                 ):
                     context.note(f"{place} was not part of this output, and stays as it was")

@@ -51,6 +51,8 @@ class Format(Protocol):
 class Receipt:
     table: str
     path: Path
+    replaces: bool = False
+    """Whether the table's earlier files must go."""
 
 
 @attrs.frozen
@@ -108,7 +110,7 @@ class PartWriter(Writer):
     """Writes one staged file, under a name that another attempt at its part will not take."""
 
     def __init__(self, output: Output, schema: Schema, folder: Path, context: Context) -> None:
-        self._name = output.name
+        self._name, self._is_log = output.name, output.is_log
         path = folder / f"part_{secrets.token_hex(8)}"
         self._receipt = Receipt(schema.table, path)
         with naming(self._name), ExitStack() as stack:
@@ -117,6 +119,9 @@ class PartWriter(Writer):
             self._open = stack.pop_all()
 
     def write(self, batch: Batch) -> None:
+        if batch.is_truncation and not self._is_log:
+            self._receipt = attrs.evolve(self._receipt, replaces=True)
+            return
         with naming(self._name):
             self._encoder.write(batch)
 
@@ -181,6 +186,8 @@ class StreamLoad(FormatLoad, Writer):
         return self
 
     def write(self, batch: Batch) -> None:
+        if batch.is_truncation and not self._output.is_log:
+            return
         with self._watched():
             self._started().write(batch)
             self._stream.flush()

@@ -5,11 +5,8 @@ import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
 
-import attrs
-
-from rowmill import CheckpointHome, Context, JobError, RunError, Schema
+from rowmill import Context, RunError, Schema, Start
 from rowmill_files.inputs import decompressed
 from rowmill_files.parts import Output, Receipt, StagedLoad
 from rowmill_files.paths import Place, naming
@@ -24,32 +21,17 @@ from rowmill_files.staging import (
 from rowmill_files.store import StorePath
 
 
-@attrs.frozen
-class _NoPlace(CheckpointHome):
-    """Refuses an incremental load, since a checkpoint kept elsewhere could double rows."""
-
-    name: str
-
-    def read(self) -> NoReturn:
-        raise JobError(
-            f"{self.name} is a single file, which has no place for a checkpoint; "
-            "write an incremental load to a folder (a path without a suffix)"
-        )
-
-    def write(self, text: str) -> None:
-        self.read()
-
-    def stage(self, text: str | None) -> None:
-        return
-
-
 class _OneFile(StagedLoad):
     def __init__(self, output: Output, path: Place, schema: Schema, staging: Staging) -> None:
         super().__init__(output, staging.path)
         self._staging = staging
         self._schema = schema
+        self._is_reset = False
         self.locations = [str(path)]
-        self.checkpoints = _NoPlace(output.name)
+
+    def start(self, start: Start, *, reconciles: bool) -> None:
+        super().start(start, reconciles=reconciles)
+        self._is_reset = start is Start.RESET
 
     def _whole(self, receipts: Sequence[Receipt], context: Context) -> Path:
         return self._output.whole(self._schema, receipts, self._staging.path / "new", context)
@@ -86,6 +68,18 @@ class FileLoad(_OneFile):
         self._append = append
         self._made: list[Path] = []
 
+    @property
+    def _has_rows_to_keep(self) -> bool:
+        is_kept = self._append and not self._is_reset
+        return is_kept and self._path.exists() and self._path.stat().st_size > 0
+
+    def leftovers(self, schema: Schema) -> str | None:
+        if not self._has_rows_to_keep:
+            return None
+        return (
+            f"{self._output.name} would keep them; run 'rowmill reset' to have all of it replaced"
+        )
+
     def begin(self) -> None:
         with naming(self._output.name):
             self._made = make_folders(self._path.parent)
@@ -95,7 +89,7 @@ class FileLoad(_OneFile):
     def commit(self, receipts: Sequence[Receipt], context: Context) -> None:
         with naming(self._output.name):
             new = self._whole(receipts, context)
-            if not (self._append and self._path.exists() and self._path.stat().st_size):
+            if not self._has_rows_to_keep:
                 put_in_place(new, self._path)
             elif receipts:
                 put_in_place(self._after_existing(new, context), self._path)
