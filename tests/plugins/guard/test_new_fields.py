@@ -312,3 +312,34 @@ def test_a_stream_of_documents_is_closed_after_its_first_commit():
     send(tax_no="secret")
     with pytest.raises(JobError, match="'tax_no'"):
         sync(write_job(source, [OUT], [HASH]))
+
+
+@pytest.mark.parametrize("source", [SHOP, ("sql", SHOP[1] | {"incremental": {"cursor": "id"}})])
+@pytest.mark.parametrize("policy", ["stop", "allow"])
+@pytest.mark.parametrize("name", ["contact", "former"])
+def test_a_renamed_protected_column_stops_until_it_is_accepted(source, policy, name):
+    execute("ALTER TABLE users ADD former TEXT; ALTER TABLE users ADD pin TEXT")
+    sync(
+        job := write_job(source, [OUT], [("hash", {"fields": ["email", "pin"]})], new_fields=policy)
+    )
+    execute("ALTER TABLE users DROP former")
+    sync(job)
+    execute(f"ALTER TABLE users RENAME email TO {name}")
+    execute(f"INSERT INTO users (id, {name}) VALUES (2, 'lee@example.test')")
+    write_job(source, [OUT], [("hash", {"fields": ["pin"]})], new_fields=policy)
+    with pytest.raises(JobError, match=f"lost the protected 'email' and gained '{name}'"):
+        sync(job)
+    assert "example.test" not in str(users())
+    rowmill_cli("check", "--accept", job)
+    sync(job)
+    assert users()[-1][name] == "lee@example.test"
+
+
+def test_a_protected_column_that_goes_alone_stops_nothing_later():
+    sync(job := write_job(SHOP, [OUT], [("hash", {"fields": ["email", "id"]})], new_fields="allow"))
+    execute("ALTER TABLE users DROP email")
+    sync(write_job(SHOP, [OUT], [("hash", {"fields": ["id"]})], new_fields="allow"))
+    add("plan")
+    sync(job)
+    assert users()[0]["plan"] == "secret"
+    assert not ACCEPTED.exists()

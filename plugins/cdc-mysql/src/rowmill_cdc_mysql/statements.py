@@ -109,7 +109,7 @@ class Statement:
     def columns_given_values(self) -> set[str]:
         """For an ALTER: return all that may name a column which it fills anew, in capitals."""
         _, end = next(self._names(self._past_modifiers(self._object_at + 1)))
-        names = set()
+        names: set[str] = set()
         for words in _clauses(self._words[end:]):
             is_conversion = words[:1] == ["MODIFY"] and "AS" not in words
             if not (is_conversion or _KEEPS_VALUES.match(" ".join(words))):

@@ -3,8 +3,11 @@
 import json
 import os
 import pathlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, Final
+
+import attrs
+import msgspec
 
 from rowmill import JobError
 from rowmill_guard.names import ANY_NAME, ANYTHING, Path, joined, numbered, split, veiled
@@ -50,34 +53,60 @@ class Node:
             yield from ((entry, *rest) for rest in (child.paths() if child.children else [()]))
 
 
-Tables = dict[str, Node]
+class Seen(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How the last run found a table that has protected columns. Names are escaped."""
+
+    protected: list[str]
+    absent: list[str] = []
+    """The accepted columns that the table lacked. A renamed column may take such a name too."""
 
 
-def as_memo(tables: Mapping[str, Node]) -> dict[str, Any]:
-    listed = {table: sorted(map(joined, tables[table].paths())) for table in sorted(tables)}
-    return {"version": FORMAT_VERSION, "tables": listed}
+class _Stored(msgspec.Struct, omit_defaults=True):
+    version: int
+    tables: dict[str, list[str]]
+    last_seen: dict[str, Seen] | None = None
 
 
-def from_memo(memo: Any, origin: object) -> Tables:
-    match memo:
-        case {"version": int(version)} if version > FORMAT_VERSION:
-            raise JobError(f"{origin} was written by a newer rowmill; upgrade this one")
-        case {"version": int(), "tables": dict(tables)} if all(
-            type(paths) is list and all(type(path) is str for path in paths)
-            for paths in tables.values()
-        ):
-            return {table: Node(map(split, paths)) for table, paths in tables.items()}
-    raise JobError(f"{origin} is damaged; restore it from version control")
+@attrs.define
+class Accepted:
+    tables: dict[str, Node] = attrs.field(factory=dict)
+    last_seen: dict[str, Seen] | None = None
+    """None where only the checkpoint has it."""
+
+    def as_memo(self) -> Any:
+        tables = self.tables
+        listed = {table: sorted(map(joined, tables[table].paths())) for table in sorted(tables)}
+        seen = self.last_seen and {t: s for t, s in sorted(self.last_seen.items()) if s.protected}
+        return msgspec.to_builtins(_Stored(FORMAT_VERSION, listed, seen))
+
+    @classmethod
+    def from_memo(cls, memo: Any, origin: object) -> "Accepted":
+        match memo:
+            case {"version": int(version)} if version > FORMAT_VERSION:
+                raise JobError(f"{origin} was written by a newer rowmill; upgrade this one")
+        try:
+            stored = msgspec.convert(memo, _Stored)
+        except msgspec.ValidationError:
+            raise JobError(f"{origin} is damaged; restore it from version control") from None
+        tables = {table: Node(map(split, paths)) for table, paths in stored.tables.items()}
+        return cls(tables, stored.last_seen)
+
+    def fitted(self, names: Collection[str]) -> "Accepted":
+        """The name of a job's only table does not matter, since a dated file names it anew."""
+        if not len(self.tables) == len(names) == 1:
+            return self
+        [node], [name], seen = self.tables.values(), names, self.last_seen
+        return Accepted({name: node}, seen and dict(zip(names, seen.values(), strict=False)))
 
 
-def load(path: pathlib.Path) -> Tables | None:
+def load(path: pathlib.Path) -> Accepted | None:
     try:
         memo = json.loads(path.read_bytes())
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError):
         memo = None
-    return from_memo(memo, path)
+    return Accepted.from_memo(memo, path)
 
 
 def save(path: pathlib.Path, memo: Mapping[str, Any]) -> None:

@@ -20,3 +20,13 @@ def is_covered(steps: Sequence[BoundStep], path: Sequence[str]) -> bool:
         if not names:
             return True
     return False
+
+
+def is_protected(steps: Sequence[BoundStep], column: str) -> bool:
+    """Say whether a rule applies to a column, or to some of what it holds."""
+    names = {column}
+    for bound in steps:
+        if bound.transform.protects and bound.step.rules and any(map(bound.step.touches, names)):
+            return True
+        names = {new for name in names for new in bound.step.follow(name)}
+    return False

@@ -47,6 +47,14 @@ def is_pattern(name: str) -> bool:
     return name == DATA or "#" in re.sub(r"(?s)\\.", "", name)
 
 
+def literal(path: Path) -> Path:
+    """Return the names as rows have them, with ANYTHING from the first that stands for others."""
+    for at, name in enumerate(path):
+        if name in (ANY_NAME, ANYTHING) or name.startswith(VEIL) or is_pattern(name):
+            return (*literal(path[:at]), ANYTHING)
+    return tuple(re.sub(r"(?s)\\(.)", r"\1", name) for name in path)
+
+
 def joined(path: Sequence[str]) -> str:
     return ".".join(path)
 

@@ -22,11 +22,12 @@ from rowmill import (
     option,
 )
 from rowmill_guard import accepted
-from rowmill_guard.accepted import Node, Tables
+from rowmill_guard.accepted import Accepted, Node
 from rowmill_guard.coverage import is_covered
 from rowmill_guard.documents import Documents
 from rowmill_guard.leaving_out import KnownFields, Leaving, NoRows, WithoutColumns
-from rowmill_guard.names import escaped, joined
+from rowmill_guard.names import Path, escaped, joined, literal
+from rowmill_guard.renames import as_seen, possible_renames
 
 _SHOWN_NAMES: Final = 20
 
@@ -52,7 +53,7 @@ class _Settled(Guard):
     """For a worker: the run has judged the schemas, and says which fields are accepted."""
 
     options: NewFields
-    tables: Tables
+    accepted: Accepted
     was_saved: bool
     is_active: bool
 
@@ -68,7 +69,7 @@ class _Watch(Watch):
         self._settled = settled
         self._context = context
         self._file = options.accepted_file
-        self._tables: Tables = {}
+        self._accepted = Accepted()
         self._saved: Any = None
         """What the file holds."""
         self._open: dict[str, Documents] = {}
@@ -78,11 +79,16 @@ class _Watch(Watch):
         """The tables that planning has left out, or left columns out of."""
         self._memo: Any = None
         self._accepts = self._is_active = self._follows = False
+        self._lists_documents = True
+
+    @property
+    def _tables(self) -> dict[str, Node]:
+        return self._accepted.tables
 
     def amend(self, outline: Outline) -> Iterable[Addition]:
         self._outline = outline
         if self._settled:
-            self._tables, self._is_active = self._settled.tables, self._settled.is_active
+            self._accepted, self._is_active = self._settled.accepted, self._settled.is_active
         else:
             self._load()
         if self._options.new_fields != "drop":
@@ -100,9 +106,9 @@ class _Watch(Watch):
     def _load(self) -> None:
         if self._file is None and self._outline.remembers:
             self._file = self._context.directory / f"{quote(self._context.job, safe=' ')}.accepted"
-        if self._file and (tables := accepted.load(self._file)) is not None:
-            self._saved = accepted.as_memo(tables)
-            self._adopt(tables)
+        if self._file and (saved := accepted.load(self._file)) is not None:
+            self._accepted = saved.fitted(self._outline.tables)
+            self._saved = self._accepted.as_memo()
         if self._options.new_fields == "drop":
             self._need_file("to drop new fields")
 
@@ -113,17 +119,12 @@ class _Watch(Watch):
                 remedy = "with 'new_fields: allow' it does so for as long as it has a list of them"
             table = min(self._learning)
             raise JobError(f"it is learning the fields of {table} from every row; {remedy}")
-        return _Settled(self._options, self._tables, bool(self._saved), self._is_active)
+        return _Settled(self._options, self._accepted, bool(self._saved), self._is_active)
 
     def _need_file(self, purpose: str) -> None:
         if self._file is None:
             line = self._outline.spell("accepted_file", "job.accepted")
             raise JobError(f"this job has no name, so it needs a file {purpose}; add: {line}")
-
-    def _adopt(self, tables: Tables) -> None:
-        if len(tables) == len(self._outline.tables) == 1:  # a dated file names its table anew
-            tables = dict(zip(self._outline.tables, tables.values(), strict=True))
-        self._tables = tables
 
     def _is_new(self, table: str) -> bool:
         return table not in self._tables
@@ -162,31 +163,63 @@ class _Watch(Watch):
             return
         self._follows = follows
         policy = self._options.new_fields
-        if self._saved is None and memo is not None:
-            self._adopt(accepted.from_memo(memo, "the checkpoint"))
-        is_first = self._saved is None and memo is None
-        if is_first and policy == "allow" and not self._accepts:
-            return
-        if not (self._file or follows or self._context.resumes):
+        is_first = self._saved is None
+        if memo is not None and self._accepted.last_seen is None:
+            kept = Accepted.from_memo(memo, "the checkpoint").fitted(outline.tables)
+            # A full load starts afresh once its file is deleted.
+            if is_first and (self._context.resumes or policy == "allow"):
+                self._accepted, is_first = kept, False
+            elif not is_first:
+                self._accepted.last_seen = kept.last_seen
+        self._last_seen = self._accepted.last_seen = self._accepted.last_seen or {}
+        if policy == "allow" and self._saved is None and not self._accepts:
+            # Only renamed columns concern it then, and the checkpoint is enough for those.
+            self._file, self._lists_documents = None, False
+        elif not (self._file or follows or self._context.resumes):
             if policy == "stop":
                 self._need_file("to know new fields")
             return
         self._is_active = True
+        if not self._accepts and (renames := list(self._renames())):
+            raise JobError(*renames)
         admits = is_first or self._accepts or policy == "allow"
         schemas = [s for s in outline.tables.values() if admits or s.table not in self._dropping]
         if not admits and (problems := list(self._problems(schemas))):
             raise JobError(*problems[:-1], problems[-1] + self._remedy())
         for schema in schemas:
-            node = self._tables.setdefault(table := schema.table, Node())
-            if node.children and not admits:
-                continue
-            if schema.open:
+            self._take(schema, admits=admits)
+
+    def _take(self, schema: Schema, *, admits: bool) -> None:
+        node = self._tables.setdefault(table := schema.table, Node())
+        if schema.open:
+            if self._lists_documents and (admits or not node.children):
                 self._learning.add(table)
-            else:
-                new = self._new_columns(schema) if node.children else schema.names
-                self._report(table, new)
-                for name in new:
-                    node.add((escaped(name),))
+            return
+        if admits or not node.children:
+            new = self._new_columns(schema) if node.children else schema.names
+            self._report(table, new)
+            for name in new:
+                node.add((escaped(name),))
+        if schema.names:  # an empty input has told nothing
+            self._last_seen[table] = as_seen(schema, self._outline.steps[table], node)
+
+    def _renames(self) -> Iterator[str]:
+        for table, schema in self._outline.tables.items():
+            if schema.open or (seen := self._last_seen.get(table)) is None:
+                continue
+            node, steps = self._tables.get(table, Node()), self._outline.steps[table]
+            vanished, appeared = possible_renames(schema, steps, node, seen)
+            if table in self._dropping:
+                appeared = [name for name in appeared if name not in self._new_columns(schema)]
+            if appeared:
+                accept = "run 'rowmill check --accept' on the job"
+                if not self._outline.has_file:
+                    accept = f"run once with a rule that drops {_listed(appeared)}"
+                yield (
+                    f"{table} has lost the protected {_listed(vanished)} and gained "
+                    f"{_listed(appeared)}, which no rule protects. It may be the same column.\n"
+                    f"  To protect it, add a rule for it.\n  To let it pass, {accept}"
+                )
 
     def _problems(self, schemas: Sequence[Schema]) -> Iterator[str]:
         for schema in schemas:
@@ -213,7 +246,7 @@ class _Watch(Watch):
 
     def before_steps(self, batch: Batch) -> None:
         table = batch.schema.table
-        if not (self._is_active and batch.schema.open):
+        if not (self._is_active and batch.schema.open and self._lists_documents):
             return
         if table in self._learning:
             if learnt := self._documents(table).learn(batch.documents()):
@@ -224,9 +257,14 @@ class _Watch(Watch):
         ):
             raise JobError(_new_in(table, list(map(joined, new))) + self._remedy())
 
+    def known_fields(self, table: str) -> list[Path] | None:
+        if not (self._is_active and self._lists_documents):
+            return None
+        return sorted({literal(path) for path in self._tables.get(table, Node()).paths()})
+
     def memo(self) -> Any:
         if self._is_active and self._memo is None:
-            self._memo = accepted.as_memo(self._tables)
+            self._memo = self._accepted.as_memo()
         return self._memo
 
     def commit(self) -> None:
@@ -235,7 +273,7 @@ class _Watch(Watch):
         if self._follows and self._options.new_fields != "allow":  # its first run never ends
             self._learning = {t for t in self._learning if not self._tables[t].children}
         memo = self.memo()
-        if self._file is None or _same(memo, self._saved):
+        if self._file is None or self._is_saved(memo):
             return
         try:
             accepted.save(self._file, memo)
@@ -251,12 +289,11 @@ class _Watch(Watch):
             self._context.note(f"the accepted fields are in {self._file.name}; commit that file")
         self._saved = memo
 
-
-def _same(memo: Any, saved: Any) -> bool:
-    """The name of a job's only table does not matter."""
-    if saved is not None and len(memo["tables"]) == 1:
-        return list(memo["tables"].values()) == list(saved["tables"].values())
-    return bool(memo == saved)
+    def _is_saved(self, memo: Any) -> bool:
+        """A file that someone wrote, or committed, is not rewritten just to add `last_seen`."""
+        if self._saved is None or self._accepts:
+            return bool(memo == self._saved)
+        return all(memo[name] == value for name, value in self._saved.items())
 
 
 def _new_in(table: str, names: Sequence[str]) -> str:
