@@ -89,7 +89,7 @@ class User:
 
     def reset_table(self, table):
         job = self.jobs.folder / f"{MIRROR}.yaml"
-        self._accepting("reset", job, "--table", table, codes=[0])
+        self._accepting("reset", "--dir", job, "--table", table, codes=[0])
 
     def deploy(self):
         if self.follower:
