@@ -178,6 +178,14 @@ def test_an_open_writer_and_a_slow_statement_delay_no_snapshot(db):
     assert_copied(db, path)
 
 
+def test_the_wait_for_a_locked_table_has_a_limit(either, monkeypatch):
+    monkeypatch.setattr("rowmill_cdc_mysql.server._LOCK_SECONDS", 1)
+    with closing(either.connect()) as other:
+        other.query("LOCK TABLES t WRITE")
+        with pytest.raises(TransientError, match="Lock wait timeout"):
+            sync(job_on(either))
+
+
 def replicate(primary, replica):
     """Return the primary's new database as the replica has it, with its tables."""
     [(file, offset, *_)] = primary.execute("SHOW BINARY LOGS")[-1:]

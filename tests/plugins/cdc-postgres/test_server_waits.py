@@ -12,7 +12,6 @@ import pytest
 import rowmill
 from rowmill import RunError, TransientError
 from rowmill.engine.checkpoints import Ledger
-from rowmill.engine.follow import _checked
 from support import read_jsonl
 from support.following import eventually, following
 from support.live import LOGICAL, jobs_of, notes_of, sync, write_job
@@ -183,16 +182,21 @@ def test_a_slot_that_was_idle_too_long_is_named_as_such(own):
     assert "max_slot_wal_keep_size" not in str(raised.value)
 
 
-def test_a_job_that_commits_and_disconnects_during_a_deploy_is_healthy(db, monkeypatch):
+def test_a_deploy_while_the_follower_commits_and_reconnects(db, monkeypatch):
     sync(path := job_on(db))
     read_checkpoints = Ledger.__init__
 
-    def then_the_job_moves_on(*args, **options):
+    def then_the_follower_moves_on(*args, **options):
         monkeypatch.setattr(Ledger, "__init__", read_checkpoints)
         read_checkpoints(*args, **options)
-        db.execute("INSERT INTO t VALUES (1)")
-        sync(path)
+        [(end,)] = db.execute("INSERT INTO t VALUES (1) RETURNING pg_current_wal_insert_lsn()")
+        eventually(lambda: db.execute(f"{READERS} AND confirmed_flush_lsn > '{end}'"))
+        db.execute(f"SELECT pg_terminate_backend(active_pid) FROM ({READERS}) readers")
+        eventually(lambda: not db.execute(READERS))
 
-    monkeypatch.setattr(Ledger, "__init__", then_the_job_moves_on)
-    with _checked(jobs_of(path)):
-        assert ids() == [1]
+    with following(jobs_of(path)) as follower:
+        eventually(lambda: db.execute(READERS))
+        monkeypatch.setattr(Ledger, "__init__", then_the_follower_moves_on)
+        follower.switch(jobs_of(path))
+        db.execute("INSERT INTO t VALUES (2)")
+        eventually(lambda: ids() == [1, 2])

@@ -65,7 +65,6 @@ class Stream:
         # A server drops the earlier of two replicas with one id, so each connection draws its own.
         replica_id = 2**31 + secrets.randbelow(2**31)
         request = struct.pack("<IHI", start.offset, 0, replica_id) + start.file.encode()
-        self._connection._read_timeout = self._patience
         try:
             self._connection.query(_HANDSHAKE)
             self._connection._execute_command(COMMAND.COM_BINLOG_DUMP, request)

@@ -10,6 +10,7 @@ from rowmill import Context, RunError, TransientError
 from rowmill_sql.postgres.connection import SETTINGS, conninfo, failure
 from rowmill_sql.postgres.session import PostgresSession
 from rowmill_sql.selection import Request
+from rowmill_sql.watchdog import CONNECT_SECONDS
 
 SET_FOR_SESSION: Final = """
 SELECT set_config(name, value, false) FROM unnest(%s::text[], %s::text[]) AS wanted (name, value)
@@ -37,7 +38,7 @@ class Server:
         self.note = context.note
         self.socket: int = self.session.connection.fileno()
         timeout = self.session.connection.get_dsn_parameters().get("connect_timeout", "0")
-        self.answer_seconds = max(int(timeout), 0) or 10
+        self.answer_seconds = max(int(timeout), 0) or CONNECT_SECONDS
         """How long a server that has nothing else to do may take to answer."""
         self.lock_seconds: float = _LOCK_SECONDS
         """The limit of a wait for other transactions. A role's is meant for its queries."""
