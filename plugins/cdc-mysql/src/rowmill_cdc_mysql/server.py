@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Final
 
 import pymysql
+from pymysql.constants import COMMAND
 
 from rowmill import Context, RunError, TransientError
 from rowmill_cdc_mysql.locks import MOST_TABLES, holding, possible_locks
@@ -19,6 +20,7 @@ _SEARCH_SECONDS: Final = (2, 4, 8, 16)
 _LOCK_SECONDS: Final = 300
 _DENIED, _LOCK_TIMEOUT = "1227", "1205"
 _START: Final = "START TRANSACTION WITH CONSISTENT SNAPSHOT"
+_MULTI_STATEMENTS_ON, _MULTI_STATEMENTS_OFF = b"\0\0", b"\1\0"
 _ANONYMOUS: Final = "SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'"
 
 
@@ -66,10 +68,14 @@ class Server(MysqlSession):
     def identity(self) -> str:
         return self.variables.get("server_uuid") or f"server_id {self.variables['server_id']}"
 
+    @property
+    def _log_status_query(self) -> str:
+        is_renamed = not self.catalog.is_mariadb and self.version >= (8, 2)
+        return "SHOW BINARY LOG STATUS" if is_renamed else "SHOW MASTER STATUS"
+
     def log_status(self) -> tuple[Any, ...]:
         """Return the current file, its size, and the databases that are and are not logged."""
-        is_renamed = not self.catalog.is_mariadb and self.version >= (8, 2)
-        rows = self.fetch("SHOW BINARY LOG STATUS" if is_renamed else "SHOW MASTER STATUS")
+        rows = self.fetch(self._log_status_query)
         if not rows:
             raise RunError("the server's binary log is off; run 'rowmill check'")
         return rows[0][:4]
@@ -124,19 +130,32 @@ class Snapshot(Server):
     def _at_rest(self) -> Place | None:
         """Take the snapshot with no lock, and return its place if that is certain.
 
-        A commit is logged first and shows later. So the snapshot holds all that is logged if no
-        commit was under way just before it, and nothing more if the log has not grown since.
+        A commit is logged first and shows later, and meanwhile it owns a GTID or counts as
+        anonymous. So the snapshot holds all that is logged if no commit was under way just before
+        it, and nothing more if the log has not grown since.
         """
-        end = self.log_end()
-        if self._is_committing():
-            return None
-        self.fetch(_START)
-        return end if self.log_end() == end else None
+        status = self._log_status_query
+        [before], anonymous, [(owned,)], _, [after] = self._at_once(
+            status, _ANONYMOUS, "SELECT @@global.gtid_owned", _START, status
+        )
+        is_committing = owned or [count for _, count in anonymous] != ["0"]
+        return None if is_committing or before[:2] != after[:2] else Place.of(*after[:2])
 
-    def _is_committing(self) -> bool:
-        """A transaction owns a GTID, or counts as anonymous, from its logging until it shows."""
-        counts = [count for _, count in self.fetch(_ANONYMOUS)]
-        return counts != ["0"] or bool(self.fetch("SELECT @@global.gtid_owned")[0][0])
+    def _at_once(self, *statements: str) -> list[Any]:
+        """Return each one's rows. With no round trips between them, a short pause is enough."""
+        self._set_option(_MULTI_STATEMENTS_ON)
+        with self.connection.cursor() as cursor:
+            cursor.execute("; ".join(statements))
+            results = [cursor.fetchall()]
+            while cursor.nextset():
+                results.append(cursor.fetchall())
+        self._set_option(_MULTI_STATEMENTS_OFF)
+        return results
+
+    def _set_option(self, option: bytes) -> None:
+        self.connection._execute_command(COMMAND.COM_SET_OPTION, option)
+        with self.connection.watchdog:
+            self.connection._read_packet()
 
     def _under_lock(self, request: Request) -> Place | None:
         tables = [*map(self.qualified, find_tables(request, self.list_tables).values())]
