@@ -20,7 +20,7 @@ from rowmill import (
 )
 from rowmill_sql.destination.component import SqlOutput
 from support.sql_streams import ID, Stream, integer, number, reread, table, text
-from support.sql_targets import Script, inserts, load, rows_of, tables_of
+from support.sql_targets import Script, inserts, job_for, load, rows_of, tables_of
 
 
 def described(target, name="t"):
@@ -172,6 +172,18 @@ def test_a_reconciled_table_takes_a_new_type_once_every_row_has_come(target):
     assert rows_of(target, "t") == [(1, 1), (2, 2)]
 
 
+def test_a_cursor_takes_any_type_after_the_reset_of_its_table(postgres):
+    postgres.execute("CREATE TABLE s (id int PRIMARY KEY, v text); INSERT INTO s VALUES (1, '007')")
+    source = rowmill.read("sql", url=postgres.url, table="s", incremental={"cursor": "id"})
+    load(source, postgres, table="t")
+    postgres.execute("ALTER TABLE s ALTER v TYPE int USING v::int")
+    with pytest.raises(JobError, match="rowmill reset --table s"):
+        load(source, postgres, table="t")
+    rowmill.reset([job_for(source, postgres, table="t")], tables=["s"])
+    load(source, postgres, table="t")
+    assert rows_of(postgres, "t") == [(1, 7)]
+
+
 def test_copied_foreign_keys_follow_their_columns(target):
     def tables(kind):
         reference = ForeignKey(("parent",), "t", ("id",))
@@ -274,6 +286,7 @@ def test_a_table_of_the_first_state_format_is_the_jobs_own(target):
     record["tables"]["t"] = old | {"columns": ["id", "ssn", "a"], "lacks_rows": False}
     spelled = json.dumps(record).replace("\\", "\\\\" if target.scheme == "mysql" else "\\")
     target.execute(f"UPDATE _rowmill_state SET record = '{spelled}'")
+    target.execute("CREATE VIEW v AS SELECT a FROM t; CREATE INDEX mine ON t (a)")
     stream.write(table(ID, text("a", 9)), (2, "x"), (3, "longer"))
     assert rows_of(target, "t") == [(1, "x"), (2, "x"), (3, "longer")]
 

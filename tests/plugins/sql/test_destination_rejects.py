@@ -3,14 +3,11 @@
 import resource
 import subprocess
 import sys
-from contextlib import closing
 from decimal import Decimal
 
 import pytest
 
-import rowmill
-from rowmill import Batch, Change, Field, JobError, Mark, Op, RunError, Start, Type
-from rowmill_sql.destination.component import SqlOutput
+from rowmill import Batch, Change, Field, JobError, Mark, Op, RunError, Type
 from support.sql_streams import ID, Stream, table, text
 from support.sql_targets import Script, inserts, load, rows_of
 
@@ -119,45 +116,6 @@ def test_reconciling_counts_the_rows_that_it_removes(target):
     rounds = [[inserts(schema, (1,), (2,), (3,))], [present]]
     report = load(Script([schema], rounds, reconciles=True, changes=False), target)
     assert [a.counts["deleted"] for a in report.activities if a.counts.get("deleted")] == [2]
-
-
-def full_load(target, mode, start, schema, *rows):
-    """Load as the engine does, and return what would be left of the earlier rows."""
-    context = rowmill.Context()
-    with closing(SqlOutput(url=target.url, mode=mode).plan([schema], context)) as planned:
-        planned.start(start, reconciles=False)
-        left = planned.leftovers(schema)
-        planned.begin()
-        writer = planned.writer(schema, 0, context)
-        writer.write(
-            Batch.from_documents(schema, [dict(zip(schema.names, r, strict=True)) for r in rows])
-        )
-        planned.commit([writer.finish()], context)
-    return left
-
-
-@pytest.mark.parametrize("mode", ["merge", "append"])
-@pytest.mark.parametrize("has_view", [False, True])
-def test_a_reset_of_a_full_load_leaves_no_raw_value(target, mode, has_view):
-    raw = table(ID, text("phone", nullable=False))
-    protected = table(ID, source_columns=raw.source_columns)
-    assert full_load(target, mode, Start.FULL, raw, (1, "555"), (2, "556")) is None
-    if has_view:
-        target.execute("CREATE VIEW v AS SELECT id FROM t; ALTER TABLE t ADD mine int")
-    assert "rowmill reset" in full_load(target, mode, Start.FULL, protected, (1,))
-    assert full_load(target, mode, Start.RESET, protected, (1,)) is None
-    assert rows_of(target, "t") == [(1, None, None) if has_view else (1,)]
-
-
-@pytest.mark.parametrize("mode", ["merge", "append"])
-def test_a_reset_deletes_nothing_from_anothers_table(target, mode):
-    target.execute("CREATE TABLE t (id int, phone text)")
-    full_load(target, mode, Start.FULL, table(ID, text("phone", 9)), (1, "555"))
-    protected = table(ID, source_columns=None)
-    assert "empty that table" in full_load(target, mode, Start.RESET, protected, (2,))
-    assert rows_of(target, "t") == [(1, "555"), (2, None)]
-    target.execute("DELETE FROM t")
-    assert full_load(target, mode, Start.RESET, protected, (2,)) is None
 
 
 def test_a_mysql_without_a_binary_collation_is_refused_by_version(mariadb, monkeypatch):

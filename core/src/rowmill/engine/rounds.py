@@ -59,6 +59,7 @@ class Rounds:
         for outlet in plan.outlets:
             with plan.diagnostics.at(outlet.part.place):
                 ledger.verify(outlet, allow_new_steps=allow_new_steps)
+                outlet.context.replaced_tables = ledger.replacements(outlet)
                 outlet.load.start(start := ledger.start(outlet), reconciles=plan.reader.reconciles)
                 if start is not Start.RESUME and (raw := list(ledger.raw_leftovers(outlet))):
                     raise JobError(*raw)

@@ -202,7 +202,7 @@ class Comparison:
         db, target, drift = self._db, self._target, self.drift
         can_empty = target.can_empty(db)
         if drift.obstacles and not self._may_be_replaced:
-            yield drift.refusal()
+            yield drift.refusal(target.schema.table)
         elif drift.changes_identity and not can_empty:
             yield (
                 f"{' and '.join(drift.obstacles)}, so the table must be emptied, but triggers or "

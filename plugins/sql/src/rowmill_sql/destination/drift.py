@@ -55,10 +55,10 @@ class Drift:
         """Say whether the next commit is known to replace the rows, or cannot do without."""
         return is_refilled or bool(self.obstacles)
 
-    def refusal(self) -> str:
+    def refusal(self, table: str) -> str:
         return (
             f"{' and '.join(self.obstacles)}, which its earlier rows cannot follow unchanged; "
-            "alter the table yourself, or run 'rowmill reset' to replace them"
+            f"alter the table yourself, or run 'rowmill reset --table {table}' to replace them"
         )
 
     def alteration(self, *, replaces: bool, can_empty: bool) -> Alteration:

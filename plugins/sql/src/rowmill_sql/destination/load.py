@@ -327,7 +327,7 @@ class SqlLoad(Load, CheckpointHome):
         replay = Replay(self._db, target, layout, stage, receipts, reconciles=self._reconciles)
         replay.verify()
         if layout.drift.obstacles and not replay.replaces:
-            raise RunError(f"{target.name}: {layout.drift.refusal()}")
+            raise RunError(f"{target.name}: {layout.drift.refusal(target.schema.table)}")
         replay.tune()
         yield replay
 

@@ -9,6 +9,7 @@ import msgspec
 
 from rowmill import Field, Schema
 from rowmill_sql.catalog import find_name
+from rowmill_sql.destination.alteration import TableIndex
 from rowmill_sql.destination.columns import TargetColumn
 from rowmill_sql.destination.database import Database, Existing
 from rowmill_sql.destination.drift import Drift
@@ -72,20 +73,28 @@ class Target:
         present = [column.name for column in existing.columns]
         columns = {find_name(name, present): name for name in written.columns}
         declared = [_folded(key.fields) for key in self.schema.foreign_keys]
-        uniques = (index.columns for index in existing.indexes if index.unique)
         is_as_left = self.is_as_left
         has_others_key = not is_as_left and _folded(self.wanted_key) < _folded(existing.key)
         return msgspec.structs.replace(
             written,
             filled={c: Filled(name, written.made) for c, name in columns.items() if c},
             key=self.wanted_key if has_others_key else existing.key,
-            uniques=tuple(names for names in uniques if is_as_left or self.has_unique(names)),
+            uniques=tuple(
+                index.columns
+                for index in existing.indexes
+                if index.unique and (is_as_left or self._looks_copied(index))
+            ),
             references=tuple(
                 reference.signature
                 for reference in existing.references
                 if is_as_left or (self.is_own and _folded(reference.columns) in declared)
             ),
         )
+
+    def _looks_copied(self, index: TableIndex) -> bool:
+        """Its source has it too, or it bears the name that the job's constraints get."""
+        names = ("_".join([self.name, *index.columns, "key"]), index.columns[0])
+        return self.has_unique(index.columns) or (self.is_own and index.name in names)
 
     def has_unique(self, columns: Iterable[str]) -> bool:
         """Say whether the source promises that no two rows agree in these columns."""
