@@ -66,7 +66,7 @@ def test_a_follower_commits_the_old_rows_or_the_new_and_nothing_between(pg, migr
         pg.source.execute(f"BEGIN; {migration}; COMMIT")
         eventually(lambda: seen[-1] == pg.wanted()[::2])
     assert pg.held() == pg.wanted()
-    assert all(each in (before, seen[-1]) for each in seen)
+    assert [each for each in seen if each not in (before, seen[-1])] == []
     if "DELETE" not in migration:
         assert "delete" not in dict(operations(pg))
 

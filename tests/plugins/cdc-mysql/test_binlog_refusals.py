@@ -88,7 +88,6 @@ WRITE = "UPDATE t SET name = REPEAT('secret', 100)"
             "binlog_row_metadata",
         ),
         (f"XA START 'a'; {WRITE}; XA END 'a'; XA PREPARE 'a'; XA ROLLBACK 'a'", "XA transaction"),
-        ("ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (name(3))", "primary key"),
     ],
 )
 def test_rows_that_the_log_hides_stop_the_run_until_reset(db, tmp_path, sql, cause):
@@ -154,6 +153,8 @@ def test_another_server_and_a_filtered_log(db):
         ("-- t\nTRUNCATE u", None),
         ("SET STATEMENT lock_wait_timeout=1 FOR TRUNCATE t", Effect.TRUNCATED),
         ("/*!40000 ALTER TABLE `t` DISABLE KEYS */", None),
+        ("ALTER TABLE t DROP INDEX once", Effect.REDEFINED),
+        ("DROP INDEX once ON shop.t", Effect.REDEFINED),
         ("/*!40000 ALTER TABLE `t` ADD a INT */", Effect.ALTERED),
         ('ALTER ONLINE TABLE IF EXISTS "t" ADD INDEX (a, b), MODIFY a INT', Effect.ALTERED),
         ("ALTER TABLE t RENAME COLUMN a TO b", Effect.ALTERED),

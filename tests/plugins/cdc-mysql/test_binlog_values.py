@@ -71,7 +71,7 @@ def test_mysql_itself(mysql, redis, tmp_path):
     mysql.execute("ALTER TABLE j ADD n INT DEFAULT 7")
     sync(job)
     log = read_jsonl(tmp_path / "j" / "j")
-    assert [entry["_op"] for entry in log] == ["insert", "truncate", "insert", "snapshot"]
+    assert [entry["_op"] for entry in log] == ["insert", "truncate"] * 2 + ["snapshot"]
     assert (repr(log[2]["doc"]), log[3]["n"]) == (repr(log[3]["doc"]), 7)
 
     for setting, write in {

@@ -27,7 +27,6 @@ from rowmill_sql.selection import Request, Selection, is_wildcard
 @attrs.define(eq=False)
 class _Pass:
     since: Position | None
-    demand: Demand
     reloads: dict[str, Reload] = attrs.field(factory=dict)
     end: Position | None = None
 
@@ -63,7 +62,7 @@ class BinlogReader(Reader):
         since = None if demand.since is None else Position.decode(demand.since)
         if since and since != self._resumes_from:
             self._stream_from(since).close()  # so that `check` reports a purged log
-        job = _Pass(since, demand)
+        job = _Pass(since)
         for name, layout in self._layouts.items():
             if not since or since.layouts.get(name) != layout or name in demand.reread:
                 job.reloads[name] = self._reload(job, name)
@@ -74,9 +73,9 @@ class BinlogReader(Reader):
     def _reload(self, job: _Pass, name: str) -> Reload:
         schema = self._selections[name].schema
         if job.since is None or (old := job.since.layouts.get(name)) is None:
-            return Reload.first(schema, job.demand)
+            return Reload.first(schema, self._demand)
         kept = {"": schema.names, ALTERED: job.since.kept.get(name, ())}.get(old.revision)
-        return Reload.again(schema, job.demand, old, kept)
+        return Reload.again(schema, self._demand, old, kept)
 
     def _check(self) -> None:
         selections, ignored = list(self._selections.values()), self._ignore_cascades

@@ -29,7 +29,7 @@ Name = tuple[str, str]
 class Effect(Enum):
     TRUNCATED = auto()
     REDEFINED = auto()
-    """Its rows are as they were, but it may have other indexes or constraints."""
+    """Its rows are as they were, but it has lost an index or a constraint."""
     ALTERED = auto()
     """Its rows may have other columns or values."""
     REPLACED = auto()
@@ -103,8 +103,9 @@ class Statement:
         if verb != "ALTER" or "IGNORE" in self._words[:3] or _LOSES_ROWS.search(" ".join(rest)):
             mentioned = (table for name, _ in names for table in tables.called(name))
             return dict.fromkeys(mentioned, Effect.REPLACED)
-        is_harmless = all(_KEEPS_VALUES.match(" ".join(words)) for words in _clauses(rest))
-        return dict.fromkeys(first, Effect.REDEFINED if is_harmless else Effect.ALTERED)
+        if not all(_KEEPS_VALUES.match(" ".join(words)) for words in _clauses(rest)):
+            return dict.fromkeys(first, Effect.ALTERED)
+        return dict.fromkeys(first if "DROP" in rest else (), Effect.REDEFINED)
 
     def columns_given_values(self) -> set[str]:
         """For an ALTER: return all that may name a column which it fills anew, in capitals."""

@@ -44,7 +44,7 @@ class Log:
         self._decoders: dict[bytes, Decoder | None] = {}
         self._alike: dict[object, Decoder] = {}
         self._in_transaction = False
-        self._next_commit = self._time = 0
+        self._next_commit = self._time = self._xid = 0
         """Where and when the latest transaction commits."""
         self._last_change = b""
         slot.claim(lsn)
@@ -112,7 +112,7 @@ class Log:
                 if gatherer.add(decoder.name, (decoder, message, self._time), len(message)):
                     yield from gatherer.drain()
             elif kind == BEGIN:
-                self._next_commit, self._time = pgoutput.read_begin(message)
+                self._next_commit, self._time, self._xid = pgoutput.read_begin(message)
                 self._in_transaction = True
                 if self._next_commit >= end:
                     return True
@@ -134,7 +134,9 @@ class Log:
         """A relation is described again after any DDL. Return true if the round must end here."""
         relation = self._relations[message[pgoutput.RELATION_ID]] = pgoutput.read_relation(message)
         self._decoders.pop(message[pgoutput.RELATION_ID], None)
-        if self._is_altered(current.possible_owners(relation.oid)):
+        if tables := current.possible_owners(relation.oid):
+            self._server.await_visible(self._xid)
+        if tables and self._is_altered(tables):
             if not can_stop or self._last_held == self._next_commit:
                 raise overtaken()
             self.is_overtaken = self.has_changes = True

@@ -14,8 +14,8 @@ EPOCH_MICROSECONDS: Final = 946_684_800 * 10**6
 
 read_keepalive: Final = struct.Struct("!xQ8x?").unpack_from
 """How far the server has read, and whether it wants an answer."""
-read_begin: Final = struct.Struct("!26xQq").unpack_from
-"""Where the commit starts, and its time."""
+read_begin: Final = struct.Struct("!26xQqI").unpack_from
+"""Where the commit starts, its time, and the transaction's id."""
 read_sending_time: Final = struct.Struct("!17xq").unpack_from
 read_commit: Final = struct.Struct("!35xQ").unpack_from
 """Where the commit ends."""

@@ -116,6 +116,9 @@ class LogReader(Reader):
             self._snapshot = Snapshot(
                 self._server, self._request, self._tables, is_trial=self._goal is None
             )
+            # To an older snapshot, a table that was rewritten before it got its lock looks empty.
+            if self._unaltered_facts(list(self._tables.values())) is None:
+                raise overtaken()
         if partition.table is None:
             yield from self._changes(current)
             return
@@ -196,7 +199,7 @@ class LogReader(Reader):
 
     def _is_ahead(self, tables: Sequence[Followed]) -> bool:
         """Say whether the log may be ahead of the plan. Up to a snapshot, it cannot be."""
-        return bool(tables) and not self._snapshot and self._unaltered_facts(tables) is None
+        return not self._snapshot and self._unaltered_facts(tables) is None
 
     def _unaltered_facts(self, tables: Sequence[Followed]) -> dict[int, Facts] | None:
         """Ask the catalog again; None if the plan or the outputs' rows no longer fit it."""

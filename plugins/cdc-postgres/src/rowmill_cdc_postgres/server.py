@@ -1,5 +1,6 @@
 """The ordinary connections: one for the catalog, and one for each snapshot."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Final
@@ -22,6 +23,9 @@ _OWN_LOCK_SECONDS: Final = """
 SELECT setting::float8 / 1000 FROM pg_catalog.pg_settings
 WHERE name = 'lock_timeout' AND source = 'client' AND setting <> '0'"""
 _LOCKED_OUT: Final = "55P03"
+_NO_SUCH_SNAPSHOT: Final = ("22023", "42704")
+_RUNNING: Final = "SELECT FROM pg_catalog.pg_locks WHERE transactionid = %s::xid AND granted"
+_VISIBLE_SECONDS: Final = 2
 _CONFIRMED: Final = """
 SELECT slot_name, (confirmed_flush_lsn - '0/0')::int8 FROM pg_catalog.pg_replication_slots"""
 
@@ -81,6 +85,15 @@ class Server:
             self.fetch("SELECT pg_current_xact_id()")
         return int(written)
 
+    def await_visible(self, xid: int) -> None:
+        """A transaction reaches the log a moment before others can see what it did.
+
+        The wait is short, since a commit may itself be waiting for a standby.
+        """
+        deadline = time.monotonic() + _VISIBLE_SECONDS
+        while self.fetch(_RUNNING, [str(xid)]) and time.monotonic() < deadline:
+            time.sleep(0.002)
+
     def close(self) -> None:
         self.session.close()
 
@@ -95,10 +108,13 @@ class _SnapshotSession(PostgresSession):
     def begin(self, request: Request) -> None:
         self.catalog.fetch(SET_FOR_SESSION, [list(self._settings), list(self._settings.values())])
         if self._exported:
-            self.catalog.fetch(
-                "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT %s",
-                [self._exported],
-            )
+            self.catalog.fetch("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            try:
+                self.catalog.fetch("SET TRANSACTION SNAPSHOT %s", [self._exported])
+            except psycopg2.Error as error:
+                if error.pgcode in _NO_SUCH_SNAPSHOT:
+                    raise lost("the connection that held its snapshot has ended") from None
+                raise
         super().begin(request)
 
 
