@@ -333,6 +333,9 @@ def test_postgres_views_keep_their_grants_through_a_new_type(postgres):
     postgres.execute("CREATE MATERIALIZED VIEW m AS SELECT * FROM w")
     with pytest.raises(JobError, match="cannot make the view m again"):
         stream.write(table(ID, text("a")))
+    narrow = table(ID, text("a", 1))
+    stream.run([narrow], *reread(narrow, (3, "y")))
+    assert rows_of(postgres, "w") == [("y",)]
 
 
 class Killed(BaseException):

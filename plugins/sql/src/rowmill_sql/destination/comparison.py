@@ -97,8 +97,10 @@ class Comparison:
         ):
             return False  # documents tell nothing of sizes
         common = self._common(field, wanted, present)
-        if common is present and not self._may_be_replaced:
-            return False
+        if common is present:  # narrowing is never worth a stop
+            narrowing = Alteration(changed=[ColumnChange(present, wanted)])
+            if not self._may_be_replaced or self._db.views_in_the_way(target.name, narrowing):
+                return False
         if common is None and not (is_declared(field) or self._is_refilled):
             fits = not (target.schema.open or narrows(wanted, present))
             if fits or not self._may_be_replaced:
