@@ -335,6 +335,18 @@ def test_a_renamed_protected_column_stops_until_it_is_accepted(source, policy, n
     assert users()[-1][name] == "lee@example.test"
 
 
+def test_a_renamed_column_is_accepted_though_a_step_had_to_change_with_it():
+    source = ("sql", SHOP[1] | {"incremental": {"cursor": "id"}})
+    add("plan")
+    sync(write_job(source, [OUT], [HASH, ("cast", {"field": "plan", "to": "text"})]))
+    execute("ALTER TABLE users RENAME plan TO tier; INSERT INTO users (id) VALUES (2)")
+    job = write_job(source, [OUT], [HASH, ("cast", {"field": "tier", "to": "text"})])
+    assert "rowmill deploy" in rowmill_cli("check", "--accept", job).stdout
+    rowmill_cli("deploy", "--dir", job)
+    sync(job)
+    assert users()[1]["tier"] == "secret"
+
+
 def test_a_protected_column_that_goes_alone_stops_nothing_later():
     sync(job := write_job(SHOP, [OUT], [("hash", {"fields": ["email", "id"]})], new_fields="allow"))
     execute("ALTER TABLE users DROP email")

@@ -10,7 +10,9 @@ from rowmill.engine.rounds import Rounds
 def accept(plan: Plan) -> None:
     """Complete the planning, and have the guards record what they find. No step is run."""
     needs_rows = [post.watch.accept() for post in plan.guards.posts]
-    Rounds(plan)
+    # A migration may bring a new field and need other steps too. Neither must wait for the other.
+    if Rounds(plan, allow_new_steps=True).has_new_steps:
+        plan.source_context.note("the job's steps have changed; accept that with 'rowmill deploy'")
     if any(needs_rows) and any(schema.open for schema in plan.reader.schemas):
         for partition in plan.partitions(plan.demand):
             with closing(read(plan, partition)) as batches:
