@@ -186,3 +186,13 @@ def test_resetting_one_table_replaces_only_its_files():
     rowmill.reset(jobs_of(job), tables=["users"])
     sync(job)
     assert users() == []
+
+
+def test_earlier_rejects_lose_a_key_that_gains_a_rule():
+    cast = ("cast", {"field": "phone", "to": "date"})
+    for steps, keys in [([cast], [1]), ([cast, hashing("email")], [1, 1])]:
+        sync(job := write_job(FULL, [FOLDER], steps, on_error="reject"))
+        assert [each["key"]["id"] for each in rowmill.saved_rejects(*jobs_of(job))] == keys
+    sync(write_job(FULL, [FOLDER], [cast, hashing("email", "id")], on_error="reject"))
+    *earlier, last = (each["key"] for each in rowmill.saved_rejects(*jobs_of(job)))
+    assert (earlier, len(last["id"])) == ([None, None], 64)

@@ -72,7 +72,7 @@ def test_mysql_itself(mysql, redis, tmp_path):
     sync(job)
     log = read_jsonl(tmp_path / "j" / "j")
     assert [entry["_op"] for entry in log] == ["insert", "truncate"] * 2 + ["snapshot"]
-    assert (repr(log[2]["doc"]), log[3]["n"]) == (repr(log[3]["doc"]), 7)
+    assert (repr(log[2]["doc"]), log[4]["n"]) == (repr(log[4]["doc"]), 7)
 
     for setting, write in {
         "binlog_row_value_options = PARTIAL_JSON": "UPDATE j SET doc = JSON_SET(doc, '$[0]', 1)",

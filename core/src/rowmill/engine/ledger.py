@@ -97,6 +97,18 @@ class Ledger:
                 fields = ", ".join(map(repr, filter(None, names))) or "some fields"
                 yield f"earlier rows of {table} lack the new protection of {fields}: {leftovers}"
 
+    def newly_protected_keys(self) -> set[str]:
+        """Name the tables whose key may come from a field that has a new protecting rule."""
+        chains = self._plan.chains
+        return {
+            table
+            for outlet in self._saved
+            for table, comparison in self._comparisons(outlet).items()
+            for each in comparison.reprotected()
+            if each.name in chains[table].input.key
+            or chains[table].input.key != chains[table].output.key
+        }
+
     def _prints(self, outlet: Outlet) -> Fingerprints:
         saved = self._saved[outlet]
         return Fingerprints(self._plan.job, saved.salt if saved and saved.salt else self._salt)

@@ -1,7 +1,7 @@
 """What becomes of a bad row: the end of the run, or a record that holds none of its values."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -104,6 +104,16 @@ class Rejects:
                 if path != self.path and (size > _KEPT_BYTES or newer >= _KEPT_FILES):
                     path.unlink()
 
+    def forget_keys(self, tables: Collection[str]) -> None:
+        """Earlier runs listed these tables' keys as they were before a new protecting rule."""
+        paths = sorted((LocalState(self._job).folder / "rejects").glob("*.jsonl")) if tables else []
+        with self._diagnostics.at("removing the keys of earlier rejects"):
+            for path in (path for path in paths if path != self.path):
+                records = [r | {"key": None} if r["table"] in tables else r for r in _records(path)]
+                draft = path.with_suffix(".new")
+                draft.write_bytes(encode_json_lines(records))
+                draft.replace(path)
+
     def close(self) -> None:
         if self._file:
             self._file.close()
@@ -112,13 +122,17 @@ class Rejects:
 def saved_rejects(job: Job) -> Iterator[Row]:
     """Yield the records of a job's rejected rows, each run's in turn from the oldest."""
     for path in sorted((LocalState(job).folder / "rejects").glob("*.jsonl")):
-        try:
-            with path.open("rb") as file:
-                # A line without an end is still being written, or its run was killed.
-                yield from (decode_json(line) for line in file if line.endswith(b"\n"))
-        except FileNotFoundError:  # a follower has just removed it
-            continue
-        except OSError as error:
-            raise RunError(f"cannot read {path}: {error.strerror}") from None
-        except BadRowError:
-            raise RunError(f"{path} is damaged; delete it") from None
+        yield from _records(path)
+
+
+def _records(path: Path) -> Iterator[Row]:
+    try:
+        with path.open("rb") as file:
+            # A line without an end is still being written, or its run was killed.
+            yield from (decode_json(line) for line in file if line.endswith(b"\n"))
+    except FileNotFoundError:  # a follower has just removed it
+        return
+    except OSError as error:
+        raise RunError(f"cannot read {path}: {error.strerror}") from None
+    except BadRowError:
+        raise RunError(f"{path} is damaged; delete it") from None

@@ -177,6 +177,7 @@ class Rounds:
 
     def _begin_reading(self) -> None:
         plan, ledger = self.plan, self._ledger
+        plan.rejects.forget_keys(ledger.newly_protected_keys())
         for outlet in plan.outlets:
             if ledger.start(outlet) is Start.RESUME:  # no row may come, and so no `begin`
                 with plan.diagnostics.at(outlet.part.place):
