@@ -14,13 +14,11 @@ STATES = sorted((Path(__file__).parent / "released").glob("*/*.json"))
 
 def on_this_server(position, uses, database):
     """Give a stored position the numbers that this server has for the same moment."""
+    if uses == "sql":
+        return position
     source = uses, {"url": database.url, "table": "t", **released.SOURCES[uses]}
     sync(write_job(source, [("jsonl", {"path": "out/"})], path="probe/job.yaml"))
     now = released.position_in("probe/out")
-    if uses == "sql":
-        address = {"the database": now["tables"]["t"]["options"]["the database"]}
-        table = position["tables"]["t"]
-        return position | {"tables": {"t": table | {"options": table["options"] | address}}}
     if uses == "mysql_cdc":
         return position | {name: now[name] for name in ("server", "file", "file_created", "offset")}
     numbers = {name: now["tables"]["t"][name] for name in ("files", "membership", "versions")}
@@ -33,8 +31,7 @@ def upgraded(request, redis):
     server = request.getfixturevalue("logging_mariadb" if uses == "mysql_cdc" else "logical")
     database = released.filled(server, uses)
     released.restore(stored, on_this_server(stored["position"], uses, database), redis)
-    yield database, released.job_of(uses, database, redis)
-    server.execute(f"DROP DATABASE {database.name}" + " WITH (FORCE)" * (uses != "mysql_cdc"))
+    return database, released.job_of(uses, database, redis)
 
 
 def test_released_state_goes_on_and_then_follows_a_migration(upgraded, redis):

@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 from contextlib import chdir, closing
-from dataclasses import replace
 from pathlib import Path
 
 from support import KEY
@@ -18,6 +17,7 @@ from support.live import LOGICAL, write_job
 from support.mysql_servers import BINARY_LOG
 from support.redis_servers import redis_server
 from support.servers import mariadb_server, postgres_server
+from support.sql_targets import FileDatabase
 
 _ROWS = """
     CREATE TABLE t (id int PRIMARY KEY, email varchar(40), phone text, plan varchar(9), seen int);
@@ -36,9 +36,9 @@ _STEPS = [
 
 
 def filled(server, uses):
-    """A position may hold the database's name."""
-    server.execute(f"CREATE DATABASE released_{uses}")
-    database = replace(server, name=f"released_{uses}")
+    """A cursor's position holds a digest of its database's address, so that must not vary."""
+    file = FileDatabase("sqlite", Path("shop.sqlite"))
+    database = file if uses == "sql" else server
     database.execute(_ROWS)
     return database
 
@@ -103,8 +103,8 @@ def restore(stored, position, redis):
 def main(program, folder):
     with postgres_server(LOGICAL) as pg, mariadb_server(BINARY_LOG) as maria:
         for uses in SOURCES:
-            database = filled(maria if uses == "mysql_cdc" else pg, uses)
             with tempfile.TemporaryDirectory() as home, chdir(home), redis_server() as redis:
+                database = filled((maria if uses == "mysql_cdc" else pg).new_database(), uses)
                 command = [program, "run", job_of(uses, database, redis)]
                 subprocess.run(command, check=True, env=os.environ | {"ROWMILL_KEY": KEY})
                 stored = capture(redis)

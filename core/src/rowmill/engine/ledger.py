@@ -177,12 +177,6 @@ class Ledger:
             )
         }
 
-    def is_outdated(self, outlet: Outlet) -> bool:
-        """Say whether an output needs a commit even without rows, as for a dropped column."""
-        if self._has_no_records(outlet) or self.replacements(outlet):
-            return True
-        return self._tables(outlet, is_committed=True) != self._old_records(outlet)
-
     def secret(self, outlet: Outlet) -> bytes | None:
         return self._prints(outlet).secret(self._keyed_steps(outlet))
 

@@ -133,9 +133,12 @@ class Rounds:
         self._is_first = False
         self._delivery = delivery = stack.enter_context(closing(Delivery(plan)))
         # A resumed output is left alone until a row comes for it.
-        starts_anyway = filter(self._ledger.is_outdated, plan.outlets)
+        starts_anyway = (
+            outlet
+            for outlet in plan.outlets
+            if self._ledger.start(outlet) is not Start.RESUME or outlet.load.is_behind
+        )
         delivery.begin(plan.outlets if plan.reader.reconciles else starts_anyway)
-        delivery.begin(outlet for outlet in plan.outlets if outlet.load.is_behind)
         self._has_read = True
         self._positions: dict[Outlet, Any] = {}
         for outlets, partitions in self._passes:

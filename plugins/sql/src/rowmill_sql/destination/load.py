@@ -110,7 +110,7 @@ class SqlLoad(Load, CheckpointHome):
             self._state.commit(self._db, Record(tables, text))
             self._reopen()
 
-    def stage(self, text: str | None) -> None:
+    def stage(self, text: str) -> None:
         self._checkpoint = text
 
     def key_fields(self, schema: Schema) -> Collection[str] | None:
