@@ -23,7 +23,7 @@ class Failure(NamedTuple):
     is_outage: bool = False
     """Whether the server or the connection is at fault. Only such a text never quotes a row."""
     is_transient: bool = False
-    """Whether the connection was lost, so that a new one may succeed."""
+    """Whether a new connection may succeed, as when this one was lost."""
     remedy: str | None = None
     """Set if the cause is known, and the text names a column or table but quotes no value."""
 

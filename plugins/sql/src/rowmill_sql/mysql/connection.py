@@ -59,6 +59,8 @@ _REMEDIES: Final = {
 _OUTAGES: Final = {0, 1021, 1037, 1038, 1041, 1053, *range(1152, 1162), 1205, 1213, 1317, 1412}
 _OUTAGES.update({1927, 1969, 3024, 4031, *range(2000, 2100)})
 _LOST: Final = {0, 1040, 1053, *range(1152, 1162), 1927, 2002, 2003, 2006, 2013, 2055, 4031}
+# A deadlock, and a table that was rebuilt after the snapshot began. A retry gets past both.
+_CONFLICTS: Final = {1213, 1412}
 
 
 def connection_arguments(url: str, directory: Path) -> dict[str, Any]:
@@ -217,4 +219,5 @@ def connect(arguments: dict[str, Any]) -> Any:
 def failure(error: Exception) -> Failure:
     code, text = error.args if len(error.args) == 2 else (0, str(error))
     text = re.sub(r"; check the manual .* to use", "", " ".join(str(text).split()))
-    return Failure(text or "the connection is closed", str(code), code in _OUTAGES, code in _LOST)
+    is_transient = code in _LOST or code in _CONFLICTS
+    return Failure(text or "the connection is closed", str(code), code in _OUTAGES, is_transient)
