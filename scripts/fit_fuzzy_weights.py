@@ -11,9 +11,9 @@ from scipy.special import logsumexp
 
 from benchmarks import name_sets
 from benchmarks.bench_fuzzy_accuracy import judge_rowmill
-from rowmill_fuzzy import likeness
+from rowmill_fuzzy import similarity
 from rowmill_fuzzy.index import SHORTLIST
-from rowmill_fuzzy.likeness import EVEN_ODDS, POINTS_PER_LOG_ODDS, Evidence
+from rowmill_fuzzy.similarity import EVEN_ODDS, POINTS_PER_LOG_ODDS, Evidence
 
 MISSPELT_WEIGHT = 0.25  # the labelled names have few typos, so some are made up
 SHRINKAGE = 1e-4
@@ -24,7 +24,7 @@ def examples(names, weight):
     evidence = np.zeros((len(names.texts), SHORTLIST, len(Evidence._fields)))
     exists = np.zeros(evidence.shape[:2], bool)
     is_true = exists.copy()
-    for row, pairs in enumerate(likeness.Likeness(names.names).pairs(names.texts)):
+    for row, pairs in enumerate(similarity.DefaultScorer(names.names).pairs(names.texts)):
         for at, pair in enumerate(pair for pair in pairs if pair.evidence):
             evidence[row, at], exists[row, at] = pair.evidence, True
             is_true[row, at] = names.names[pair.name] == names.truth[row]
@@ -68,7 +68,7 @@ def main():
     figures, misspelt = [], []
     for label, names in sets.items():
         weights = fit([part for other in sets if other != label for part in parts[other]])
-        with patch.object(likeness, "WEIGHTS", weights):
+        with patch.object(similarity, "WEIGHTS", weights):
             figures.append(judge_rowmill(names))
             misspelt.append(judge_rowmill(names.misspelt()))
         print(f"{label:20}{figures[-1]}")

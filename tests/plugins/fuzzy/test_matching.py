@@ -10,8 +10,8 @@ from thefuzz import process
 import rowmill
 from benchmarks import made_up_names
 from rowmill import Batch, Field, JobError, Schema, Type
-from rowmill_fuzzy import likeness, matcher
-from rowmill_fuzzy.index import FewNames, GramIndex
+from rowmill_fuzzy import matcher, similarity
+from rowmill_fuzzy.index import NgramIndex, SmallIndex
 from rowmill_fuzzy.text import normalise
 from support import shared_data
 from support.memory import Batches, Memory, as_columns
@@ -136,8 +136,10 @@ def test_results_depend_on_neither_batches_nor_order_nor_the_cache(monkeypatch):
 
 
 def test_each_distinct_input_is_scored_once(monkeypatch):
-    scored, rank = [], likeness.Likeness.rank
-    monkeypatch.setattr(likeness.Likeness, "rank", lambda s, t: scored.extend(t) or rank(s, t))
+    scored, rank = [], similarity.DefaultScorer.rank
+    monkeypatch.setattr(
+        similarity.DefaultScorer, "rank", lambda s, t: scored.extend(t) or rank(s, t)
+    )
     rows = rowmill.resource([{"text": text} for text in ["pere", "kiwi", "xyz"] * 20])
     report = rows.add_step("fuzzy_match", field="text", choices=FRUIT).run(Memory())
     assert scored == ["pere", "xyz"]
@@ -191,7 +193,7 @@ def test_thefuzz_agrees_with_the_real_one(texts, choices, cutoff, runner_up):
     assert [(row["match"], row["score"]) for row in rows] == [r or (None, None) for r in real]
 
 
-_SEARCHES = (FewNames, GramIndex)
+_SEARCHES = (SmallIndex, NgramIndex)
 _SHORT = st.text("ab1é日 ", max_size=12)
 
 

@@ -1,4 +1,4 @@
-"""Join rows to a reference list, exactly or by likeness."""
+"""Join rows to a reference list by the most similar text."""
 
 from typing import Any, TypeVar, cast
 
@@ -9,10 +9,7 @@ _Frame = TypeVar("_Frame")
 
 @rowmill.hookimpl
 def rowmill_transforms() -> dict[str, str]:
-    return {
-        "fuzzy_match": "rowmill_fuzzy.fuzzy_match:FuzzyMatch",
-        "lookup": "rowmill_fuzzy.lookup:Lookup",
-    }
+    return {"fuzzy_match": "rowmill_fuzzy.fuzzy_match:FuzzyMatch"}
 
 
 def match(frame: _Frame, field: str, reference: Any, **options: Any) -> _Frame:

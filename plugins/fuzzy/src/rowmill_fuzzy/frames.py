@@ -8,8 +8,7 @@ import polars as pl
 
 import rowmill
 from rowmill import Batch, JobError
-from rowmill_fuzzy.joining import WARNING
-from rowmill_fuzzy.reference import find_field
+from rowmill_lookup import WARNING_PREFIX, find_field
 
 _NUMBER = "rowmill row number"
 _MISSING = ("nan", "<NA>")
@@ -47,8 +46,8 @@ def match_frame(frame: Any, field: str, reference: Any, options: dict[str, Any])
     rows = rowmill.resource(numbered, name="the frame")
     report = rows.add_step("fuzzy_match", field=field, **options).run(collector)
     for note in (note for activity in report.jobs[0].activities for note in activity.notes):
-        if note.startswith(WARNING):
-            warnings.warn(note.removeprefix(WARNING), stacklevel=3)
+        if note.startswith(WARNING_PREFIX):
+            warnings.warn(note.removeprefix(WARNING_PREFIX), stacklevel=3)
 
     result = Batch.concat(collector.batches)
     added = {}

@@ -20,12 +20,11 @@ from rowmill import (
     component,
     option,
 )
-from rowmill_fuzzy.joining import Join, JoinStep
-from rowmill_fuzzy.matcher import STATUSES, Matcher, Verdict
-from rowmill_fuzzy.reference import Key, Reference, Table, keys_of
+from rowmill_fuzzy.matcher import STATUSES, Matcher, MatchResult
 from rowmill_fuzzy.review import Review
 from rowmill_fuzzy.scorers import ScorerName
 from rowmill_fuzzy.sheets import read_overrides, read_sheet
+from rowmill_lookup import InMemoryTable, Join, JoinStep, Key, Reference, keys_of
 
 _POINTS = validators.and_(validators.ge(0), validators.le(100))
 
@@ -43,7 +42,7 @@ class FuzzyMatch(Join):
         default=None,
     )
     bring: tuple[str, ...] = option("More fields of the reference to add.", default=())
-    scorer: ScorerName = option("How likeness is scored, from 0 to 100.", default="default")
+    scorer: ScorerName = option("How similarity is scored, from 0 to 100.", default="default")
     cutoff: float = option("The lowest score that is a match.", default=60, validator=_POINTS)
     margin: float | None = option(
         "The points by which a match must lead the runner-up. By default 5; for thefuzz, 0.",
@@ -60,7 +59,7 @@ class FuzzyMatch(Join):
         "A field that says exact, matched, ambiguous or unmatched.", default=None
     )
     overrides: Path | Source | None = option(
-        "Decisions that outrank scores: a CSV file or a source, with `input` and `match`.",
+        "Matches chosen by hand: a CSV file or a source, with `input` and `match`.",
         default=None,
     )
     review: Path | None = option(
@@ -84,11 +83,11 @@ class FuzzyMatch(Join):
         name = self.match_on or "match"
         if self.reference is None:
             listed = Schema("choices", [Field(name, Type.TEXT)])
-            table = Table(
+            table = InMemoryTable(
                 "choices", listed, [Batch.from_columns(listed, [pl.Series(self.choices)])]
             )
         else:
-            table = Table.read(self.reference, "the reference", context)
+            table = InMemoryTable.read(self.reference, "the reference", context)
         blocks = self.block_on
         if not isinstance(blocks, dict):
             blocks = {field: field for field in blocks}
@@ -111,11 +110,13 @@ class _FuzzyStep(JoinStep):
         is_thefuzz = options.scorer == "thefuzz"
         self._score_type = Type.INTEGER if is_thefuzz else Type.FLOAT
         name = reference.first_key.field
-        own = [name.named(into)]
-        own += [Field(options.score_into, self._score_type)] if options.score_into else []
-        own += [name.named(options.runner_up_into)] if options.runner_up_into else []
-        own += [Field(options.status_into, Type.TEXT)] if options.status_into else []
-        super().__init__(options, reference, [options.field, *blocks], own, schema, context)
+        match_fields = [name.named(into)]
+        match_fields += [Field(options.score_into, self._score_type)] if options.score_into else []
+        match_fields += [name.named(options.runner_up_into)] if options.runner_up_into else []
+        match_fields += [Field(options.status_into, Type.TEXT)] if options.status_into else []
+        super().__init__(
+            options, reference, [options.field, *blocks], match_fields, schema, context
+        )
         self.volatile = bool(options.reference or options.overrides)
         self._matcher = Matcher(
             reference,
@@ -124,7 +125,7 @@ class _FuzzyStep(JoinStep):
             margin=(0 if is_thefuzz else 5) if options.margin is None else options.margin,
             needs_runner_up=bool(options.runner_up_into),
         )
-        self._last: tuple[list[Key], list[Verdict]] = ([], [])
+        self._last: tuple[list[Key], list[MatchResult]] = ([], [])
         self._review = None
         if options.review:
             self._review = Review(options.review, blocks, reference, self._matcher, context)
@@ -133,7 +134,7 @@ class _FuzzyStep(JoinStep):
         if overrides := self._overrides():
             read_overrides(overrides, blocks, self._matcher)
 
-    def _overrides(self) -> Table | None:
+    def _overrides(self) -> InMemoryTable | None:
         given = self._options.overrides
         if isinstance(given, Path) and self._review and given.resolve() == self._review.path:
             return self._review.existing()
@@ -142,48 +143,48 @@ class _FuzzyStep(JoinStep):
         if isinstance(given, Path):
             table = read_sheet(given, self._context)
         else:
-            table = Table.read(given, "the overrides", self._context)
+            table = InMemoryTable.read(given, "the overrides", self._context)
         self.locations_read = [*self.locations_read, *table.locations]
         return table
 
-    def _clash(self, name: str) -> str:
+    def describe_name_clash(self, name: str) -> str:
         options = self._options
         if name in (self._into, options.score_into, options.runner_up_into, options.status_into):
             remedy = "set 'into' to a new name" if name == self._into else "choose a new name"
             return f"the rows would have two fields named {name!r}; {remedy}"
-        return super()._clash(name)
+        return super().describe_name_clash(name)
 
-    def _match(self, batch: Batch) -> tuple[pl.Series, list[pl.Series]]:
+    def match_rows(self, batch: Batch) -> tuple[pl.Series, list[pl.Series]]:
         options, names = self._options, self._reference.first_key.values
         keys = keys_of(batch, self.compared)
-        verdicts = self._matcher.decide(keys)
-        self._last = (keys, verdicts)
-        found = pl.Series(values=[verdict.row for verdict in verdicts], dtype=pl.UInt32)
-        own = [names.gather(found)]
+        results = self._matcher.decide(keys)
+        self._last = (keys, results)
+        found = pl.Series(values=[result.row for result in results], dtype=pl.UInt32)
+        values = [names.gather(found)]
         if options.score_into:
             digits = None if self._score_type is Type.INTEGER else 1
-            scores = [None if v.score is None else round(v.score, digits) for v in verdicts]
-            own.append(pl.Series(values=scores, dtype=column_dtype(self._score_type)))
+            scores = [None if v.score is None else round(v.score, digits) for v in results]
+            values.append(pl.Series(values=scores, dtype=column_dtype(self._score_type)))
         if options.runner_up_into:
-            seconds = [verdict.runner_up for verdict in verdicts]
-            own.append(names.gather(pl.Series(values=seconds, dtype=pl.UInt32)))
+            seconds = [result.runner_up for result in results]
+            values.append(names.gather(pl.Series(values=seconds, dtype=pl.UInt32)))
         if options.status_into:
-            own.append(pl.Series(values=[verdict.status for verdict in verdicts], dtype=pl.String))
-        return found, own
+            values.append(pl.Series(values=[result.status for result in results], dtype=pl.String))
+        return found, values
 
-    def _count(self, batch: Batch, is_new: pl.Series, found: pl.Series) -> None:
+    def count_matches(self, batch: Batch, is_new: pl.Series, found: pl.Series) -> None:
         keys = list(compress(self._last[0], is_new.to_list()))
-        verdicts = list(compress(self._last[1], is_new.to_list()))
-        statuses = Counter(verdict.status for verdict in verdicts)
+        results = list(compress(self._last[1], is_new.to_list()))
+        statuses = Counter(result.status for result in results)
         for status in STATUSES:
             self._context.count(status, statuses[status])
         if self._options.overrides:
-            self._context.count("by override", sum(verdict.is_override for verdict in verdicts))
+            self._context.count("by override", sum(result.is_override for result in results))
         if self._review:
-            self._review.add(keys, verdicts)
+            self._review.add(keys, results)
 
     def finish(self) -> Iterable[Batch]:
-        # First, since a run that fails for its unmatched rows needs the list most.
+        # Write the review before `error_above` can fail the run: the user then needs it most.
         if self._review and not self._context.is_trial:
             if self._context.may_save(self._table):
                 self._review.write(has_overrides=self._options.overrides is not None)

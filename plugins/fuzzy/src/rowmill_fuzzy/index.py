@@ -1,4 +1,4 @@
-"""A sparse index of letter pairs and triples, which finds the few names worth scoring."""
+"""An index of character n-grams (pairs and triples), which shortlists the names to score."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,11 +14,11 @@ Array = NDArray[Any]
 SHORTLIST: Final = 20
 _LETTER_BITS: Final = 21
 _POSTINGS: Final = 10_000
-"""A search follows a text's rarest grams, until they have led to this many names."""
+"""A search looks up a text's n-grams, rarest first, until it has read this many index entries."""
 
 
-class GramIndex:
-    """A gram weighs more the fewer names have it. All texts must be normalised."""
+class NgramIndex:
+    """Weights each n-gram by inverse document frequency. All texts must be normalised."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._grams, self._names = _gram_matrix(names)
@@ -30,7 +30,11 @@ class GramIndex:
         self._postings.data /= np.sqrt(self._masses).astype(np.float32)[self._postings.indices]
 
     def search(self, texts: Sequence[str]) -> tuple[Array, Array, Array, Array]:
-        """Return pairs of a text and a name, and the share of each one's weight that is common."""
+        """Return four arrays with one item for each candidate pair.
+
+        They hold the text's index, the name's index, the share of the text's n-gram weight that
+        the name has too, and the share of the name's that the text has too.
+        """
         codes, grams = _gram_matrix(texts)
         _, theirs, ours = np.intersect1d(codes, self._grams, True, return_indices=True)
         known = grams[:, theirs]
@@ -44,7 +48,7 @@ class GramIndex:
         return text, name, common / masses[text], common / self._masses[name]
 
     def _rarest(self, grams: csr_matrix) -> csr_matrix:
-        """Common grams cost most of a search's time and say least, so leave them out of it."""
+        """Keep each text's rarest n-grams. Common ones are slow to look up and tell little."""
         rows = np.repeat(np.arange(grams.shape[0]), np.diff(grams.indptr))
         ids = grams.indices[np.lexsort((self._frequency[grams.indices], rows))]
         before = np.concatenate([[0], np.cumsum(self._frequency[ids])])
@@ -53,8 +57,8 @@ class GramIndex:
         return csr_matrix((weights, (rows[keep], ids[keep])), shape=grams.shape)
 
 
-class FewNames:
-    """The same search for names that all fit on a shortlist, without the cost of matrices."""
+class SmallIndex:
+    """The same search as `NgramIndex` for up to SHORTLIST names, where matrices are slower."""
 
     def __init__(self, names: Sequence[str]) -> None:
         grams = list(map(_grams, names))
@@ -83,7 +87,7 @@ def _square_weight(frequency: Array | int, names: int) -> Any:
 
 
 def _grams(text: str) -> list[str]:
-    """List them in the order of the matrix's columns, so that sums round alike."""
+    """List n-grams in `_gram_matrix`'s order, so that both indexes round their sums alike."""
     words = [f" {word} " for word in text.split()]
     pairs = {word[at : at + 2] for word in words for at in range(len(word) - 1)}
     triples = {word[at : at + 3] for word in words for at in range(len(word) - 2)}
@@ -95,7 +99,7 @@ def _word_matrix(texts: Sequence[str]) -> tuple[list[str], csr_matrix]:
     ids: dict[str, int] = {}
     columns = [ids.setdefault(word, len(ids)) for text in texts for word in text.split()]
     rows = np.repeat(np.arange(len(texts)), [len(text.split()) for text in texts])
-    return list(ids), _marks(rows, np.array(columns, np.int64), (len(texts), len(ids)))
+    return list(ids), _indicator_matrix(rows, np.array(columns, np.int64), (len(texts), len(ids)))
 
 
 def _gram_matrix(texts: Sequence[str]) -> tuple[Array, csr_matrix]:
@@ -110,10 +114,10 @@ def _gram_matrix(texts: Sequence[str]) -> tuple[Array, csr_matrix]:
     triples = (pairs[:-1] << _LETTER_BITS | letters[2:])[within]
     grams, columns = np.unique(np.concatenate([pairs, triples]), return_inverse=True)
     rows = np.concatenate([owners, owners[:-1][within]])
-    matrix = has_word @ _marks(rows, columns, (len(words), len(grams)))
+    matrix = has_word @ _indicator_matrix(rows, columns, (len(words), len(grams)))
     matrix.data[:] = 1
     return grams, matrix.tocsc().tocsr()  # the quickest way to sort each row
 
 
-def _marks(rows: Array, columns: Array, shape: tuple[int, int]) -> csr_matrix:
+def _indicator_matrix(rows: Array, columns: Array, shape: tuple[int, int]) -> csr_matrix:
     return csr_matrix((np.ones(len(rows), np.float32), (rows, columns)), shape=shape)

@@ -1,21 +1,21 @@
-"""From a text to a verdict: an override, else an equal name, else the best score."""
+"""Chooses a text's match: an override, else an equal name, else the best score."""
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Final, NamedTuple
 
-from rowmill_fuzzy.reference import Key, Reference
 from rowmill_fuzzy.scorers import Candidate, Ranker, ScorerName, ranker
-from rowmill_fuzzy.text import fold, normalise, tidy
+from rowmill_fuzzy.text import clean_whitespace, fold, normalise
+from rowmill_lookup import Key, Reference
 
 STATUSES: Final = ("exact", "matched", "ambiguous", "unmatched")
 LONGEST_TEXT: Final = 1000
 CACHED_INPUTS: Final = 250_000
 
 
-class Verdict(NamedTuple):
-    """Rows are numbers in the reference."""
+class MatchResult(NamedTuple):
+    """The outcome for one input. `row` and `runner_up` are indexes into the reference."""
 
     status: str
     row: int | None = None
@@ -26,16 +26,16 @@ class Verdict(NamedTuple):
     is_override: bool = False
 
     @property
-    def is_open(self) -> bool:
-        """Whether a person has yet to decide it."""
+    def needs_review(self) -> bool:
+        """Whether it has neither a match nor an override."""
         return self.row is None and not self.is_override
 
 
-_UNMATCHED: Final = Verdict("unmatched")
+_UNMATCHED: Final = MatchResult("unmatched")
 
 
 class _Block:
-    """The names that share their blocking values."""
+    """The reference's names that have the same values in the `block_on` fields."""
 
     def __init__(self, entries: list[tuple[str, int]]) -> None:
         self.names = [name for name, _ in entries]
@@ -58,7 +58,7 @@ class _Block:
 
 
 class Matcher:
-    """A verdict depends on its key and the reference alone, never on other rows."""
+    """Matches inputs to the reference. No result depends on other rows, so results are cached."""
 
     def __init__(
         self,
@@ -74,9 +74,9 @@ class Matcher:
         self._cutoff = cutoff
         self._margin = margin
         self._needs_runner_up = needs_runner_up
-        self._cache: OrderedDict[Key, Verdict] = OrderedDict()
+        self._cache: OrderedDict[Key, MatchResult] = OrderedDict()
         self.overrides: dict[Key, str | None] = {}
-        """The name, or None for no match, by tidy text with or without the blocking values."""
+        """The chosen name, or None for no match, by input text and any `block_on` values."""
         entries = defaultdict(list)
         for key, row in self._listed():
             entries[key[1:]].append((key[0], row))
@@ -86,46 +86,46 @@ class Matcher:
         rows = self._reference.rows
         if self._scorer == "thefuzz":  # its ties go to the first in the list
             return rows.items()
-        # Kiwi and kiwi at one price are one entry, or every misspelling would be ambiguous.
+        # Merge "Kiwi" and "kiwi" if they bring equal values, or each typo would be ambiguous.
         listed = sorted(item for item in rows.items() if item[0][0].strip())
         firsts: dict[Key, int] = {}
         pairs = [(firsts.setdefault((fold(key[0]), *key[1:]), row), row) for key, row in listed]
-        twins = [(first, row) for first, row in pairs if first != row]
-        same = self._reference.bring_the_same(twins)
-        merged = {row for (_, row), is_same in zip(twins, same, strict=True) if is_same}
+        duplicates = [(first, row) for first, row in pairs if first != row]
+        same = self._reference.have_equal_values(duplicates)
+        merged = {row for (_, row), is_same in zip(duplicates, same, strict=True) if is_same}
         return [(key, row) for key, row in listed if row not in merged]
 
-    def named(self, name: str, block: Key) -> int | None:
+    def find_name(self, name: str, block: Key) -> int | None:
         """Return the row with this name or else the only one that differs in case and spaces."""
         row = self._reference.rows.get((name, *block))
         if row is None and block in self.blocks:
             return self.blocks[block].by_folded.get(fold(name))
         return row
 
-    def decide(self, keys: Sequence[Key]) -> list[Verdict]:
-        verdicts: dict[Key, Verdict] = {}
+    def decide(self, keys: Sequence[Key]) -> list[MatchResult]:
+        results: dict[Key, MatchResult] = {}
         unscored = defaultdict(list)
         for key in dict.fromkeys(keys):
-            if verdict := self._cache.get(key):
+            if result := self._cache.get(key):
                 self._cache.move_to_end(key)
-            if verdict := verdict or self._without_scoring(key):
-                verdicts[key] = verdict
+            if result := result or self._without_scoring(key):
+                results[key] = result
             else:
                 unscored[key[1:]].append(key)
         for block, waiting in unscored.items():
             scored = self._score([key[0] for key in waiting], block)
-            for key, verdict in zip(waiting, scored, strict=True):
-                verdicts[key] = self._cache[key] = verdict
+            for key, result in zip(waiting, scored, strict=True):
+                results[key] = self._cache[key] = result
         while len(self._cache) > CACHED_INPUTS:
             self._cache.popitem(last=False)
-        return [verdicts[key] for key in keys]
+        return [results[key] for key in keys]
 
-    def _without_scoring(self, key: Key) -> Verdict | None:
+    def _without_scoring(self, key: Key) -> MatchResult | None:
         text, block = key[0], key[1:]
         if text is None:
             return _UNMATCHED
-        if self.overrides and (verdict := self._overridden(key)):
-            return verdict
+        if self.overrides and (result := self._overridden(key)):
+            return result
         if block not in self.blocks:
             return _UNMATCHED
         if self._scorer == "thefuzz":
@@ -133,40 +133,40 @@ class Matcher:
         if not text.strip():
             return _UNMATCHED
         is_too_long = len(text) > LONGEST_TEXT
-        row = self.named(text, block)
+        row = self.find_name(text, block)
         if row is not None and (is_too_long or not self._needs_runner_up):
-            return Verdict("exact", row, 100.0)
+            return MatchResult("exact", row, 100.0)
         return _UNMATCHED if is_too_long else None
 
-    def _overridden(self, key: Key) -> Verdict | None:
-        asked = tuple(tidy(part or "") for part in key)
+    def _overridden(self, key: Key) -> MatchResult | None:
+        asked = tuple(clean_whitespace(part or "") for part in key)
         for form in (asked, asked[:1]):
             if form in self.overrides:
                 if (name := self.overrides[form]) is None:
-                    return Verdict("unmatched", is_override=True)
-                if (row := self.named(name, key[1:])) is not None:
-                    return Verdict("matched", row, 100.0, is_override=True)
+                    return MatchResult("unmatched", is_override=True)
+                if (row := self.find_name(name, key[1:])) is not None:
+                    return MatchResult("matched", row, 100.0, is_override=True)
         return None
 
-    def _score(self, texts: list[str], values: Key) -> Iterable[Verdict]:
+    def _score(self, texts: list[str], values: Key) -> Iterable[MatchResult]:
         block = self.blocks[values]
         if block.rank is None:
             best_only = not (self._margin or self._needs_runner_up)
             block.rank = ranker(self._scorer, block.names, self._cutoff, best_only=best_only)
         for text, plain, ranked in zip(texts, normalise(texts), block.rank(texts), strict=True):
             candidates = tuple((block.rows[at], score) for at, score in ranked)
-            exact = self.named(text, values)
+            exact = self.find_name(text, values)
             equal = block.by_normalised.get(plain) if exact is None else exact
             if equal is None or self._scorer == "thefuzz":
                 yield self._judge(candidates, exact)
             else:
                 runner_up = next((row for row, _ in candidates if row != equal), None)
-                yield Verdict("matched" if exact is None else "exact", equal, 100.0, runner_up)
+                yield MatchResult("matched" if exact is None else "exact", equal, 100.0, runner_up)
 
-    def _judge(self, candidates: tuple[Candidate, ...], exact: int | None) -> Verdict:
+    def _judge(self, candidates: tuple[Candidate, ...], exact: int | None) -> MatchResult:
         if not candidates or candidates[0][1] < self._cutoff:
-            return Verdict("unmatched", candidates=candidates)
+            return MatchResult("unmatched", candidates=candidates)
         (row, score), (runner_up, second) = [*candidates, (None, -100.0)][:2]
         if round(score - second, 6) < self._margin:
-            return Verdict("ambiguous", None, score, runner_up, candidates)
-        return Verdict("exact" if row == exact else "matched", row, score, runner_up)
+            return MatchResult("ambiguous", None, score, runner_up, candidates)
+        return MatchResult("exact" if row == exact else "matched", row, score, runner_up)

@@ -12,11 +12,11 @@ from tempfile import TemporaryDirectory
 from typing import Final
 
 from rowmill import Context, JobError, canonical_text, fold_name
-from rowmill_fuzzy.matcher import LONGEST_TEXT, Matcher, Verdict
-from rowmill_fuzzy.reference import Key, Reference, Table
+from rowmill_fuzzy.matcher import LONGEST_TEXT, Matcher, MatchResult
 from rowmill_fuzzy.scorers import CANDIDATES
 from rowmill_fuzzy.sheets import block_column, escape, read_sheet, unescape
-from rowmill_fuzzy.text import tidy
+from rowmill_fuzzy.text import clean_whitespace
+from rowmill_lookup import InMemoryTable, Key, Reference
 
 LISTED_INPUTS: Final = 100_000
 
@@ -24,7 +24,7 @@ Cells = dict[str, str]
 
 
 class Review:
-    """A run replaces only the rows whose `check` shows that nobody has edited them."""
+    """Writes the file. It keeps edited rows: those that no longer match their `check` checksum."""
 
     def __init__(
         self,
@@ -44,10 +44,10 @@ class Review:
         candidates = [f"{column}_{rank}" for rank in ranks for column in ("candidate", "score")]
         self._columns = [*self._key, "match", "rows", "status", *candidates, "check"]
         self._counts: Counter[Key] = Counter()
-        self._verdicts: dict[Key, Verdict] = {}
+        self._results: dict[Key, MatchResult] = {}
         self.existing()  # refuse another kind of file before any row is read
 
-    def existing(self) -> Table | None:
+    def existing(self) -> InMemoryTable | None:
         if not (self.path.exists() and self.path.stat().st_size):
             return None
         table = read_sheet(self.path, self._context)
@@ -58,34 +58,34 @@ class Review:
             )
         return table
 
-    def add(self, keys: Iterable[Key], verdicts: Iterable[Verdict]) -> None:
-        for key, verdict in zip(keys, verdicts, strict=True):
-            if not verdict.is_open:
+    def add(self, keys: Iterable[Key], results: Iterable[MatchResult]) -> None:
+        for key, result in zip(keys, results, strict=True):
+            if not result.needs_review:
                 continue
-            listed = tuple(tidy(part or "") for part in key)
+            listed = tuple(clean_whitespace(part or "") for part in key)
             if not 0 < len(listed[0]) <= LONGEST_TEXT:
                 continue
             if listed in self._counts or len(self._counts) < LISTED_INPUTS:
                 self._counts[listed] += 1
                 self._is_written = False
-                self._verdicts.setdefault(listed, verdict)
+                self._results.setdefault(listed, result)
             else:
                 self._context.note(f"the review lists only the first {LISTED_INPUTS:,} inputs")
 
     def write(self, *, has_overrides: bool) -> None:
-        if self._is_written:  # a run that follows its source ends many rounds
+        if self._is_written:  # with --follow, this is called at every commit
             return
         columns, rows = self._saved()  # read now, in case it was saved during the run
-        edited = [row for row in rows if row.get("check") != _check(row)]
+        edited = [row for row in rows if row.get("check") != _checksum(row)]
         taken = set(map(self._key_of, edited))
         fresh = [key for key in self._counts if key not in taken]
         fresh.sort(key=lambda key: (-self._counts[key], key))
         # An incremental run does not see the earlier inputs again, but they still need deciding.
         unseen = dict.fromkeys(map(self._key_of, rows))
         keys = [key for key in unseen if key not in taken and key not in self._counts]
-        verdicts = {key: self._verdicts[key] for key in fresh}
-        verdicts.update(zip(keys, self._matcher.decide(keys), strict=True))
-        listed = [self._row(key, verdict) for key, verdict in verdicts.items() if verdict.is_open]
+        results = {key: self._results[key] for key in fresh}
+        results.update(zip(keys, self._matcher.decide(keys), strict=True))
+        listed = [self._row(key, result) for key, result in results.items() if result.needs_review]
         self._replace(columns, [*listed[:LISTED_INPUTS], *edited])
         self._is_written = True
         if self._counts:
@@ -94,7 +94,7 @@ class Review:
             self._context.note(f"to use the matches in {self.path.name}, name it as 'overrides'")
 
     def _key_of(self, row: Cells) -> Key:
-        return tuple(unescape(tidy(row.get(name, ""))) for name in self._key)
+        return tuple(unescape(clean_whitespace(row.get(name, ""))) for name in self._key)
 
     def _saved(self) -> tuple[list[str], list[Cells]]:
         """Return all the columns, the user's included, and the file's rows."""
@@ -107,15 +107,15 @@ class Review:
         rows = [dict(zip(names, cells, strict=True)) for cells in zip(*texts, strict=True)]
         return list(dict.fromkeys([*self._columns, *names])), rows
 
-    def _row(self, key: Key, verdict: Verdict) -> Cells:
+    def _row(self, key: Key, result: MatchResult) -> Cells:
         row = dict(zip(self._key, key, strict=True))
-        row |= {"rows": str(self._counts[key]), "status": verdict.status}
-        for rank, (at, score) in enumerate(verdict.candidates, start=1):
-            row[f"candidate_{rank}"] = tidy(self._names[at])
+        row |= {"rows": str(self._counts[key]), "status": result.status}
+        for rank, (at, score) in enumerate(result.candidates, start=1):
+            row[f"candidate_{rank}"] = clean_whitespace(self._names[at])
             row[f"score_{rank}"] = str(int(score))  # no decimal sign for a spreadsheet to change
         for name in row:
             row[name] = row[name] if name.startswith(("rows", "score")) else escape(row[name])
-        return row | {"check": _check(row)}
+        return row | {"check": _checksum(row)}
 
     def _replace(self, columns: list[str], rows: list[Cells]) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -124,8 +124,10 @@ class Review:
             staged = Path(folder, "review")
             with staged.open("w", encoding="utf-8-sig", newline="") as file:
                 writer = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_ALL)
-                writer.writerow(_harmless(columns))
-                writer.writerows(_harmless(row.get(name, "") for name in columns) for row in rows)
+                writer.writerow(_escape_formulas(columns))
+                writer.writerows(
+                    _escape_formulas(row.get(name, "") for name in columns) for row in rows
+                )
                 file.flush()
                 os.fsync(file.fileno())
             with suppress(FileNotFoundError):
@@ -133,18 +135,18 @@ class Review:
             staged.replace(self.path)
 
     def _separator(self) -> str:
-        """Keep the one that the user's spreadsheet saved, since it may open no other."""
+        """Return the file's current delimiter: the user's spreadsheet may accept no other."""
         with suppress(FileNotFoundError), self.path.open("rb") as file:
             header = file.readline()
             return max(",;\t", key=lambda separator: header.count(separator.encode()))
         return ","
 
 
-def _check(row: Cells) -> str:
+def _checksum(row: Cells) -> str:
     cells = sorted((name, unescape(cell)) for name, cell in row.items() if cell and name != "check")
     return f"v1_{zlib.crc32(repr(cells).encode()):08x}"
 
 
-def _harmless(cells: Iterable[str]) -> Iterator[str]:
-    """Some spreadsheets drop the apostrophe when they save, so a kept row needs it again."""
+def _escape_formulas(cells: Iterable[str]) -> Iterator[str]:
+    """Escape formulas again, since some spreadsheets drop the apostrophe when they save."""
     return (f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell for cell in cells)

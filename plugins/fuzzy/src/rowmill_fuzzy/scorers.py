@@ -1,4 +1,4 @@
-"""The ways to score likeness. Each ranks a list's names for some texts."""
+"""The similarity scorers. Each ranks the reference's names for each input text."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -34,11 +34,11 @@ _LATIN_1: Final = dict.fromkeys(range(0x80, 0x100))
 
 
 def ranker(scorer: ScorerName, names: Sequence[str], cutoff: float, *, best_only: bool) -> Ranker:
-    """Prepare to rank these names. With `best_only`, a match may come without its rivals."""
+    """Return a ranker for these names. With `best_only`, it may leave out the runners-up."""
     if scorer == "default":
-        from rowmill_fuzzy.likeness import Likeness
+        from rowmill_fuzzy.similarity import DefaultScorer
 
-        return Likeness(names).rank
+        return DefaultScorer(names).rank
     if scorer == "thefuzz":
         return _thefuzz(names, cutoff, best_only)
     return _rapidfuzz(scorer, names)
@@ -63,7 +63,7 @@ def _rapidfuzz(scorer: str, names: Sequence[str]) -> Ranker:
 
 
 def _thefuzz(names: Sequence[str], cutoff: float, best_only: bool) -> Ranker:
-    """thefuzz deletes Latin-1 letters, and prepares the text twice but the names once."""
+    """Copy thefuzz exactly: it deletes Latin-1 letters, and preprocesses the input twice."""
     from rapidfuzz import fuzz, process
     from rapidfuzz.utils import default_process
 

@@ -1,11 +1,11 @@
-"""What a reference list says about its own words, with no labels."""
+"""Statistics of the words in a reference list, which the default scorer uses as weights."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 
-class Words:
+class WordStatistics:
     def __init__(self, names: Sequence[str]) -> None:
         distinct: dict[str, int] = {}
         split = [dict.fromkeys(name.split()) for name in names]
@@ -14,9 +14,9 @@ class Words:
         frequency = np.bincount(words, minlength=len(distinct))
         rarity = (np.log((1 + len(names)) / (1 + frequency)) + 1) / (np.log(1 + len(names)) + 1)
         self.rarity: dict[str, float] = dict(zip(distinct, rarity.tolist(), strict=True))
-        """Towards 1 for a word that one name has."""
+        """Inverse document frequency, scaled to be near 1 for a word that only one name has."""
 
-        # A set of words is known by the sum of their random codes, so leaving one out is cheap.
+        # Hash a name as the sum of its words' random codes. A subtraction then removes one word.
         codes = np.random.default_rng(0).integers(2**63, size=len(distinct), dtype=np.uint64)[words]
         owners = np.repeat(np.arange(len(names)), lengths)
         wholes = np.zeros(len(names), np.uint64)
@@ -28,4 +28,7 @@ class Words:
         self.separation: dict[str, float] = {
             word: share for word, share in zip(distinct, shares.tolist(), strict=True) if share
         }
-        """The share of a word's names that differ from another name by that word alone."""
+        """Of the names with a word, the share that differ from another name by only that word.
+
+        It is high for "north" in a list with pairs such as "north gate" and "south gate".
+        """

@@ -1,4 +1,4 @@
-"""The list that rows are joined to: read whole, with one row for each key."""
+"""The reference table that rows are joined to. It is read into memory and indexed by key."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -38,6 +38,7 @@ def find_field(name: str, names: Collection[str], owner: str) -> str:
 
 
 def keys_of(batch: Batch, names: Sequence[str]) -> list[Key]:
+    """Return each row's key, made of the named fields."""
     return list(zip(*(_texts(batch, name) for name in names), strict=True))
 
 
@@ -45,7 +46,7 @@ def _texts(batch: Batch, name: str) -> list[str | None]:
     column = batch.column(name)
     if column.field.type is not Type.JSON or batch.schema.certain(name):
         return canonical_text(column.values, column.field).to_list()
-    # Each type apart, or a value's text would depend on its neighbours in the batch.
+    # Convert each type separately, or a value's text would depend on the batch's other rows.
     values = [row.get(name) for row in batch.documents()]
     by_type = defaultdict(list)
     for value in values:
@@ -55,7 +56,7 @@ def _texts(batch: Batch, name: str) -> list[str | None]:
     return [next(texts[type(value)]) for value in values]
 
 
-class Table:
+class InMemoryTable:
     """All the rows of a small source."""
 
     def __init__(
@@ -70,26 +71,26 @@ class Table:
             self.names = list(dict.fromkeys(n for row in self.rows.documents() for n in row))
 
     @classmethod
-    def read(cls, source: Source, label: str, context: Context) -> "Table":
+    def read(cls, source: Source, label: str, context: Context) -> "InMemoryTable":
         def stop(bad: Any) -> None:
             text = bad.error if isinstance(bad.error, RowmillError) else type(bad.error).__name__
             raise RunError(f"{label}: {bad.place}: {text}")
 
-        # A bad row is never set aside here: a list with a gap would give wrong matches.
-        own = Context(job=context.job, directory=context.directory, on_bad_row=stop)
-        with closing(source.open(own)) as reader:
+        # Stop at a bad row whatever `on_error` says: a missing entry would give wrong matches.
+        source_context = Context(job=context.job, directory=context.directory, on_bad_row=stop)
+        with closing(source.open(source_context)) as reader:
             if len(reader.schemas) != 1 or reader.yields_changes:
                 raise JobError(f"{label} must be one table, and not a stream of changes")
             try:
                 batches = [b for part in reader.partitions(Demand()) for b in reader.read(part)]
             except (RowmillError, OSError, MemoryError):
                 raise
-            except Exception as error:  # planning would show its text, which may quote a value
+            except Exception as error:  # hide its message, which may quote a value
                 raise RunError(
                     f"reading {label} failed with {type(error).__name__}; "
                     "preview it as a job's source to see why"
                 ) from None
-            for note in own.notes:
+            for note in source_context.notes:
                 context.note(f"{label}: {note}")
             return cls(label, reader.schemas[0], batches, reader.locations)
 
@@ -97,6 +98,7 @@ class Table:
         return find_field(name, self.names, self.label)
 
     def locate(self, index: int) -> str:
+        """Say where a row came from, such as "prices.csv, line 7"."""
         within = index
         for batch in self._batches:
             if within < len(batch) and batch.place:
@@ -108,9 +110,11 @@ class Table:
 
 
 class Reference:
-    """A table's keys, and the fields that a match brings."""
+    """A table indexed by the fields `on`, with the columns that a match adds to a row."""
 
-    def __init__(self, table: Table, on: Sequence[str], bring: Iterable[str] | None) -> None:
+    def __init__(
+        self, table: InMemoryTable, on: Sequence[str], bring: Iterable[str] | None
+    ) -> None:
         if not len(table.rows):
             raise RunError(f"{table.label} has no rows, so nothing could match; check its source")
         on = [table.find(name) for name in on]
@@ -120,7 +124,7 @@ class Reference:
         self.first_key = _nullable(table.rows.column(on[0]))
         self.brought = [_nullable(table.rows.column(name)) for name in names]
         self.rows: dict[Key, int] = {}
-        """The first row that has each key, in the table's order. A null is part of no key."""
+        """The index of the first row with each key. Keys that hold a null are left out."""
         repeats = [
             (first, row)
             for row, key in enumerate(keys_of(table.rows, on))
@@ -135,7 +139,8 @@ class Reference:
                     f"{table.locate(row)}); remove one, or match on more fields"
                 )
 
-    def bring_the_same(self, pairs: Sequence[tuple[int, int]]) -> list[bool]:
+    def have_equal_values(self, pairs: Sequence[tuple[int, int]]) -> list[bool]:
+        """Say for each pair of rows whether they are equal in all the fields in `bring`."""
         same = pl.repeat(True, len(pairs), eager=True)
         for column in self.brought:
             same &= ~_differing(column, pairs)

@@ -1,4 +1,4 @@
-"""What `lookup` and `fuzzy_match` share: adding fields, and what happens without a match."""
+"""Base classes for steps that join rows to a reference table, and handle unmatched rows."""
 
 from abc import abstractmethod
 from collections import Counter
@@ -23,36 +23,43 @@ from rowmill import (
     component,
     option,
 )
-from rowmill_fuzzy.reference import Reference, find_field
+from rowmill_lookup.reference import Reference, find_field
 
-WARNING: Final = "warning: "
+WARNING_PREFIX: Final = "warning: "
+"""Starts a note in the run's summary that is a warning."""
 
 
-def _share(_owner: object, field: "attrs.Attribute[float]", value: float | None) -> None:
+def _check_fraction(_owner: object, field: "attrs.Attribute[float]", value: float | None) -> None:
     if value is not None and not 0 <= value < 1:
         raise ValueError(f"{field.name!r} is a share from 0 to below 1; write 5% as 0.05")
 
 
 @component
 class Join(Transform):
-    prefix: str = option("Put this before the names of the brought fields.", default="")
+    """The options that every join to a reference table has."""
+
+    prefix: str = option("A prefix for the names of the fields in 'bring'.", default="")
     on_unmatched: Literal["keep", "drop", "error"] = option(
         "Keep a row without a match, with nulls; drop it; or treat it as a bad row.", default="keep"
     )
     warn_above: float | None = option(
         "Warn if more than this share of the rows has no match, such as 0.05.",
         default=None,
-        validator=_share,
+        validator=_check_fraction,
     )
     error_above: float | None = option(
         "Fail and publish nothing if more than this share of the rows has no match.",
         default=None,
-        validator=_share,
+        validator=_check_fraction,
     )
 
 
 class JoinStep(Step):
-    """Adds `own` fields, then the brought ones. It never replaces a field or multiplies a row."""
+    """A left join that never replaces a field or multiplies a row. Implement `match_rows`.
+
+    It adds `match_fields`, which describe the match (such as a score), then the fields in `bring`.
+    `compared` names the row's fields that the match depends on.
+    """
 
     volatile = True
 
@@ -61,7 +68,7 @@ class JoinStep(Step):
         options: Join,
         reference: Reference,
         compared: Sequence[str],
-        own: Sequence[Field],
+        match_fields: Sequence[Field],
         schema: Schema,
         context: Context,
     ) -> None:
@@ -77,11 +84,14 @@ class JoinStep(Step):
             compared = [find_field(name, schema.names, schema.table) for name in compared]
         self.compared = compared
         brought = (column.field for column in reference.brought)
-        self._added = [*own, *(field.named(options.prefix + field.name) for field in brought)]
+        self._added = [
+            *match_fields,
+            *(field.named(options.prefix + field.name) for field in brought),
+        ]
         names = [field.name for field in self._added]
         for name, count in Counter([*(compared if schema.open else schema.names), *names]).items():
             if count > 1 and name in names:
-                raise JobError(self._clash(name))
+                raise JobError(self.describe_name_clash(name))
         self.schema = reduce(Schema.with_field, self._added, schema)
         self.reads, self.writes = frozenset(compared), frozenset(names)
         self.filters = options.on_unmatched not in ("keep", "error")
@@ -92,16 +102,16 @@ class JoinStep(Step):
     def needs_whole_input(self) -> bool:
         return super().needs_whole_input or self._join.warn_above is not None
 
-    def _clash(self, name: str) -> str:
-        """Say that a new field's name is taken, and how to choose another."""
+    def describe_name_clash(self, name: str) -> str:
+        """Return the error message for a new field whose name the row already has."""
         return f"the rows would have two fields named {name!r}; set 'prefix', or change 'bring'"
 
     @abstractmethod
-    def _match(self, batch: Batch) -> tuple[pl.Series, list[pl.Series]]:
-        """Return each row's number in the reference or null, and the values of the own fields."""
+    def match_rows(self, batch: Batch) -> tuple[pl.Series, list[pl.Series]]:
+        """Return each row's index in the reference (or null), and the values of `match_fields`."""
 
-    def _count(self, batch: Batch, is_new: pl.Series, found: pl.Series) -> None:
-        """Add the rows that are not old images to the summary."""
+    def count_matches(self, batch: Batch, is_new: pl.Series, found: pl.Series) -> None:
+        """Count rows for the summary. `is_new` is false for the old image of a changed row."""
         unmatched = found.filter(is_new).null_count()
         self._context.count("matched", int(is_new.sum()) - unmatched)
         self._context.count("unmatched", unmatched)
@@ -112,14 +122,14 @@ class JoinStep(Step):
             present = set().union(*batch.documents())
             for field in self._added:
                 if field.name in present:
-                    raise JobError(self._clash(field.name))
-        found, own = self._match(batch)
+                    raise JobError(self.describe_name_clash(field.name))
+        found, match_values = self.match_rows(batch)
         brought = [column.values.gather(found) for column in self._reference.brought]
         result = batch
-        for field, values in zip(self._added, own + brought, strict=True):
+        for field, values in zip(self._added, match_values + brought, strict=True):
             result = result.with_column(field, values)
 
-        # An old image always passes, so that its row can still be deleted.
+        # Keep an old image even if unmatched: the output needs it to delete the row.
         is_new = pl.repeat(True, len(batch), eager=True)
         if batch.marks:
             is_new = pl.Series([not mark.op.is_old for mark in batch.marks])
@@ -130,7 +140,7 @@ class JoinStep(Step):
                 self._context.reject(batch, index, BadRowError(error))
         for name in self.rules.keys() & present:
             self._context.count(name, sum(name in row for row in batch.documents()))
-        self._count(batch, is_new, found)
+        self.count_matches(batch, is_new, found)
         self._rows += int(is_new.sum())
         self._unmatched += int(unmatched.sum())
         return result if self._join.on_unmatched == "keep" else result.filter(~unmatched)
@@ -150,5 +160,5 @@ class JoinStep(Step):
                 and not self._has_warned
             ):
                 self._has_warned = True
-                self._context.note(f"{WARNING}{text} 'warn_above' allows")
+                self._context.note(f"{WARNING_PREFIX}{text} 'warn_above' allows")
         return ()

@@ -1,5 +1,7 @@
 import json
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from datetime import date
 from decimal import Decimal
@@ -162,3 +164,9 @@ def test_the_reference_is_never_overwritten():
     )
     assert "is also read by" in rowmill_cli(*command.split(), code=2).stderr
     assert Path("prices.jsonl").read_text() == before
+
+
+def test_lookup_imports_no_library_of_fuzzy_matching():
+    heavy = {"rowmill_fuzzy", "scipy", "rapidfuzz"}
+    code = f"import sys, rowmill_lookup.transform; print({heavy} & {{*sys.modules}})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -3,8 +3,8 @@
 import polars as pl
 
 from rowmill import Batch, Context, Schema, Source, Step, component, option
-from rowmill_fuzzy.joining import Join, JoinStep
-from rowmill_fuzzy.reference import Reference, Table, keys_of
+from rowmill_lookup.join import Join, JoinStep
+from rowmill_lookup.reference import InMemoryTable, Reference, keys_of
 
 
 @component
@@ -25,12 +25,12 @@ class Lookup(Join):
             raise ValueError("'field' and 'match_on' must name as many fields, and at least one")
 
     def bind(self, schema: Schema, context: Context) -> Step:
-        table = Table.read(self.reference, "the reference", context)
+        table = InMemoryTable.read(self.reference, "the reference", context)
         reference = Reference(table, self.match_on or self.field, self.bring)
         return _LookupStep(self, reference, self.field, (), schema, context)
 
 
 class _LookupStep(JoinStep):
-    def _match(self, batch: Batch) -> tuple[pl.Series, list[pl.Series]]:
+    def match_rows(self, batch: Batch) -> tuple[pl.Series, list[pl.Series]]:
         found = map(self._reference.rows.get, keys_of(batch, self.compared))
         return pl.Series(values=list(found), dtype=pl.UInt32), []

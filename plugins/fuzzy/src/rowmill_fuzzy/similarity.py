@@ -1,4 +1,4 @@
-"""The default scorer: a few facts about a text and a name, weighed. docs/matching.md has them."""
+"""The default scorer: a weighted sum of features of a text and a name. See docs/matching.md."""
 
 import math
 import re
@@ -10,10 +10,10 @@ import numpy as np
 from rapidfuzz import fuzz
 from rapidfuzz.distance import OSA
 
-from rowmill_fuzzy.index import SHORTLIST, FewNames, GramIndex
+from rowmill_fuzzy.index import SHORTLIST, NgramIndex, SmallIndex
 from rowmill_fuzzy.scorers import CANDIDATES, Candidate
 from rowmill_fuzzy.text import normalise
-from rowmill_fuzzy.words import Words
+from rowmill_fuzzy.words import WordStatistics
 
 EVEN_ODDS: Final = 60
 POINTS_PER_LOG_ODDS: Final = 5 / math.log(2)
@@ -21,16 +21,16 @@ POINTS_PER_LOG_ODDS: Final = 5 / math.log(2)
 _HIGHEST: Final = 99.0  # 100 is for equal names
 _HIGHEST_WITH_OTHER_NUMBER: Final = 50.0
 _HIGHEST_BY_SPELLING: Final = 65.0
-_USUAL_SLIPS: Final = 2
-_POINTS_PER_FURTHER_SLIP: Final = 5
+_USUAL_TYPOS: Final = 2
+_POINTS_PER_FURTHER_TYPO: Final = 5
 _SAME_WORD: Final = 0.7
-_FAR_BEHIND: Final = 0.7  # of the best cosine
+_FAR_BEHIND: Final = 0.7  # skip candidates below this share of the best cosine similarity
 _BRACKETS: Final = re.compile(r"\([^()]*\)")
 _NUMBER: Final = re.compile(r"0*(\d+)")
 
 
 class Evidence(NamedTuple):
-    """Each fact is from 0 to 1."""
+    """The features of one text and one name, each from 0 to 1."""
 
     base: float
     text_covered: float
@@ -39,7 +39,7 @@ class Evidence(NamedTuple):
     only_name_with_common_words: float
     same_start: float
     same_without_brackets: float
-    slip_of_the_pen: float
+    likely_typo: float
     separating_word_in_text: float
     separating_word_in_name: float
 
@@ -53,7 +53,7 @@ WEIGHTS: Final = Evidence(
     only_name_with_common_words=9,
     same_start=5,
     same_without_brackets=14,
-    slip_of_the_pen=22,
+    likely_typo=22,
     separating_word_in_text=-17,
     separating_word_in_name=-15,
 )
@@ -71,18 +71,18 @@ class Pair(NamedTuple):
         return min(max(weighed, self.lowest), self.highest)
 
 
-class Likeness:
+class DefaultScorer:
     def __init__(self, names: Sequence[str]) -> None:
         self._names = normalise(names)
         self._bare = _without_brackets(names, self._names)
-        self._index = (FewNames if len(names) <= SHORTLIST else GramIndex)(self._names)
-        self._words = Words(self._names)
+        self._index = (SmallIndex if len(names) <= SHORTLIST else NgramIndex)(self._names)
+        self._words = WordStatistics(self._names)
 
     def rank(self, texts: Sequence[str]) -> list[list[Candidate]]:
         return [best_of(pairs, WEIGHTS) for pairs in self.pairs(texts)]
 
     def pairs(self, texts: Sequence[str]) -> Iterator[list[Pair]]:
-        """Yield the names worth weighing for each text."""
+        """Yield each text's shortlisted names, with their features."""
         for start in range(0, len(texts), 1000):  # a search needs memory for each text
             some = texts[start : start + 1000]
             plain = normalise(some)
@@ -99,7 +99,7 @@ class Likeness:
         rarity, separation = self._words.rarity, self._words.separation
         words, numbers = set(text.split()), set(_NUMBER.findall(text))
         unknown = sorted(word for word in words if word not in rarity)
-        if " " in text and found:  # in a single word, one slip can break most of the grams
+        if " " in text and found:  # in a single word, one typo can change most n-grams
             least = found[0][1] * found[0][2] * _FAR_BEHIND**2
             found[CANDIDATES:] = [f for f in found[CANDIDATES:] if f[1] * f[2] >= least]
         commons = [words.intersection(self._names[at].split()) for at, _, _ in found]
@@ -116,8 +116,8 @@ class Likeness:
                 if " " not in name:
                     yield Pair(at, None, lowest, highest)
                     continue
-            elif may_be_misspelt and (edits <= _USUAL_SLIPS or " " not in name):
-                # Two slips in a short text leave few grams whole.
+            elif may_be_misspelt and (edits <= _USUAL_TYPOS or " " not in name):
+                # Two typos in a short text change most n-grams, so use edit distance too.
                 lowest = min(_spelling(text, name, edits), _HIGHEST_BY_SPELLING)
             missing = set(name.split()) - common
             meant = _take_misspelt(unknown, missing)
@@ -130,7 +130,7 @@ class Likeness:
                 bool(meant or (common and sum(map(common.issubset, commons)) == 1)),
                 text[:3] == name[:3],
                 bare == self._bare[at],
-                may_be_misspelt and edits <= _USUAL_SLIPS,
+                may_be_misspelt and edits <= _USUAL_TYPOS,
                 max([separation.get(word, 0) for word in extra], default=0),
                 max([separation.get(word, 0) for word in missing], default=0),
             )
@@ -139,18 +139,18 @@ class Likeness:
 
 def best_of(pairs: Sequence[Pair], weights: Sequence[float]) -> list[Candidate]:
     scored = sorted((-pair.score(weights), pair.name) for pair in pairs)[:CANDIDATES]
-    # Lower all scores alike, so that the best keeps its lead.
+    # Cap the best score by lowering all scores equally, which keeps its margin.
     excess = max(0, -scored[0][0] - _HIGHEST) if scored else 0
     return [(at, round(max(0.0, -negated - excess), 6)) for negated, at in scored]
 
 
 def _spelling(text: str, name: str, edits: int) -> float:
     alike = (fuzz.ratio(text, name) + 100 * (1 - edits / max(len(text), len(name)))) / 2
-    return max(0.0, alike - _POINTS_PER_FURTHER_SLIP * max(0, edits - _USUAL_SLIPS))
+    return max(0.0, alike - _POINTS_PER_FURTHER_TYPO * max(0, edits - _USUAL_TYPOS))
 
 
 def _take_misspelt(unknown: list[str], missing: set[str]) -> list[str]:
-    """Remove and return the name's words that the text only misspells."""
+    """Remove from `missing`, and return, the words that an `unknown` word is a typo of."""
     meant = []
     for word in filter(str.isalpha, unknown):
         for other in sorted(missing):
