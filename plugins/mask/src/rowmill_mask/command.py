@@ -34,7 +34,7 @@ def unmask(tokens: tuple[str, ...], key_env: str, directory: Path) -> None:
     """
     key = rowmill.environment(directory).get(key_env, "")
     if not key.strip():
-        # Not named, in case the key itself was given by mistake.
+        # Do not print --key-env's value: the user may have passed the key itself by mistake.
         variable = "ROWMILL_KEY" if key_env == "ROWMILL_KEY" else "the variable named by --key-env"
         raise rowmill.JobError(
             f"there is no key; export {variable}, or name the folder of its .env with --dir"
@@ -43,7 +43,7 @@ def unmask(tokens: tuple[str, ...], key_env: str, directory: Path) -> None:
         raise click.UsageError("Give tokens as arguments or on standard input.")
     lines = (token.encode(errors="replace") for token in tokens) if tokens else sys.stdin.buffer
     noun = "token" if tokens else "line"
-    with suppress(BrokenPipeError):  # The reader has seen enough.
+    with suppress(BrokenPipeError):  # as when piped to `head`
         for number, line in enumerate(lines, 1):
             try:
                 sys.stdout.buffer.write(_restored_line(line, key) + b"\n")
@@ -53,18 +53,18 @@ def unmask(tokens: tuple[str, ...], key_env: str, directory: Path) -> None:
 
 
 def _restored_line(line: bytes, key: str) -> bytes:
-    from rowmill_mask import tokens
+    from rowmill_mask.tokens import TOKEN, unmask
 
     def restored(value: Any) -> Any:
         if isinstance(value, dict):
             return {name: restored(item) for name, item in value.items()}
         if isinstance(value, list):
             return list(map(restored, value))
-        is_token = isinstance(value, str) and tokens.TOKEN.fullmatch(value)
-        return tokens.unmask(value, key) if is_token else value
+        is_token = isinstance(value, str) and TOKEN.fullmatch(value)
+        return unmask(value, key) if is_token else value
 
     line = line.removeprefix(b"\xef\xbb\xbf").strip()
     if line.startswith((b"{", b"[")):
         return rowmill.encode_json(restored(rowmill.decode_json(line)))
     token = line.strip(b'"').decode(errors="replace")
-    return line and rowmill.encode_json(tokens.unmask(token, key))
+    return line and rowmill.encode_json(unmask(token, key))

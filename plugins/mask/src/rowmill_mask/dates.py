@@ -1,24 +1,41 @@
-"""The methods for dates: shift, and range with a unit. Text in ISO 8601 keeps its layout."""
+"""The methods for dates: `shift`, and `range` with a unit. ISO 8601 text keeps its format."""
 
 from datetime import date
 from typing import Final
 
+import attrs
 import polars as pl
+from attrs import validators
 
-from rowmill import BadRowError, Column, Field, Type, canonical_text, component, option
+from rowmill import (
+    BadRowError,
+    Column,
+    Context,
+    Field,
+    JobError,
+    Schema,
+    Step,
+    Type,
+    canonical_text,
+    component,
+    did_you_mean,
+    fold_name,
+    option,
+)
+from rowmill_mask.fixed import Null
 from rowmill_mask.keys import keyed_numbers
-from rowmill_mask.method import DATES, Method
+from rowmill_mask.method import DATES, KeyedMethod, Method, selected, unique_groups
 
-_SHAPE: Final = (
+_ISO_8601: Final = (
     r"(?-u)^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z| ?[+-]\d\d(?::?\d\d)?)?)?$"
 )
 _PERIODS: Final = {"day": "1d", "month": "1mo", "quarter": "1q", "year": "1y", "decade": "10y"}
 
 
 def _days(values: pl.Series) -> pl.Series:
-    """Return the day of each value. Empty text, which is how files spell no date, has none."""
+    """Return the date part of each value, or null for empty text (a missing date in CSV)."""
     days = values.str.head(10).str.to_date("%Y-%m-%d", strict=False)
-    is_date = values.str.contains(_SHAPE) & (days >= date.min).fill_null(False)
+    is_date = values.str.contains(_ISO_8601) & (days >= date.min).fill_null(False)
     if not (is_date | (values == "")).all():
         raise BadRowError(
             "a value is not a calendar date such as 2024-01-31, with or without a time; "
@@ -27,21 +44,53 @@ def _days(values: pl.Series) -> pl.Series:
     return days
 
 
-def _spelt(days: pl.Series, rest: pl.Series) -> pl.Series:
+def _date_texts(days: pl.Series, rest: pl.Series) -> pl.Series:
     return (days.cast(pl.String) + rest).fill_null("")
 
 
 @component
-class Shift(Method):
-    subject: str
-    max_days: int = 365
-    is_declared: bool = True
-    """Whether the table is known to have the subject. If not, a null may be a misspelling."""
+class Shift(KeyedMethod):
+    """Move all dates of one subject, such as a patient, by the same number of days."""
+
+    subject: str = option("The field that says whose row it is, such as patient_id.")
+    max_days: int = option(
+        "The most days to move, either way.",
+        default=365,
+        validator=[validators.ge(1), validators.le(36500)],
+    )
+
+    # `bind` sets these two for each table.
+    subject_is_column: bool = True
+    """False for documents, where a null subject may mean that its name is misspelt."""
     distinct: frozenset[str] = frozenset()
-    """The fields that tell rows apart only together with the subject, and so still do."""
-    key: str = option("The key.", secret=True)
+    """Fields whose unique keys all include the subject. Shifting them keeps those keys unique."""
 
     accepts = DATES | {Type.TEXT}
+
+    def bind(self, schema: Schema, context: Context) -> Step:
+        subject = self.subject
+        if subject not in schema.by_name:
+            alike = (name for name in schema.names if fold_name(name) == fold_name(subject))
+            subject = next(alike, subject)
+        if subject not in schema.by_name and not schema.open:
+            null = Null(fields=self.fields)
+            if not any(map(null.bind(schema, Context()).touches, schema.names)):
+                return null.bind(schema, context)  # no field is selected, so this changes nothing
+            raise JobError(
+                f"{schema.table} has no field {subject!r} to be the subject"
+                + (did_you_mean(subject, schema.names) or "; give it a step of its own")
+            )
+        groups = unique_groups(schema)
+        with_subject = {name for group in groups if subject in group for name in group}
+        without_subject = {name for group in groups if subject not in group for name in group}
+        subject_is_shifted = selected(schema, self.fields, (subject,))
+        for_table = attrs.evolve(
+            self,  # type: ignore[misc]
+            subject=subject,
+            subject_is_column=not schema.open,
+            distinct=frozenset(() if subject_is_shifted else with_subject - without_subject),
+        )
+        return Method.bind(for_table, schema, context)
 
     def keeps_distinct_in(self, name: str) -> bool:
         return name in self.distinct
@@ -54,7 +103,7 @@ class Shift(Method):
 
     def apply_with(self, values: pl.Series, field: Field, companion: Column) -> pl.Series:
         subjects = canonical_text(companion.values, companion.field)
-        if subjects.has_nulls() and not self.is_declared:
+        if subjects.has_nulls() and not self.subject_is_column:
             raise BadRowError(f"the row has a date but no {self.subject!r} to shift it by")
         numbers = keyed_numbers(subjects.fill_null(""), self.key, "shift")
         drawn = (numbers % (2 * self.max_days)).cast(pl.Int32)
@@ -65,7 +114,7 @@ class Shift(Method):
                 "a shifted date would lie outside the years 1 to 9999; if it stands for "
                 "'never', set it to null first"
             )
-        return _spelt(days, values.str.slice(10))
+        return _date_texts(days, values.str.slice(10))
 
 
 @component
@@ -77,4 +126,4 @@ class DateRange(Method):
     def apply(self, values: pl.Series, field: Field) -> pl.Series:
         days = _days(values).dt.truncate(_PERIODS[self.unit]).clip(date.min)
         midnight = values.str.slice(10).str.replace(r"\.\d+", "").str.replace_all(r"\d", "0")
-        return _spelt(days, midnight.str.replace("-", "+", literal=True))
+        return _date_texts(days, midnight.str.replace("-", "+", literal=True))

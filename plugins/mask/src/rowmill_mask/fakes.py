@@ -1,17 +1,36 @@
-"""The method fake: a keyed choice from a fixed list of values, which Faker makes."""
+"""The method `fake`. Faker makes a fixed list of values, and the key picks one for each input."""
 
+import hashlib
 import re
 from functools import cache
-from typing import Final
+from pathlib import Path
+from typing import Final, Literal
 
+import attrs
 import polars as pl
 
-from rowmill import Field, JobError, Type, component, did_you_mean, option
+from rowmill import Context, Field, JobError, Schema, Step, Type, component, did_you_mean, option
 from rowmill_mask.keys import keyed_numbers
-from rowmill_mask.method import Method, MisfitError
+from rowmill_mask.method import FieldMismatchError, KeyedMethod, Method, selected, unique_groups
+
+Kind = Literal[
+    "name",
+    "first_name",
+    "last_name",
+    "username",
+    "email",
+    "phone",
+    "address",
+    "city",
+    "state",
+    "postcode",
+    "country",
+    "company",
+    "job",
+]
 
 ALWAYS_UNIQUE: Final = ("email", "username")
-"""These identify a person even where no index says so."""
+"""Kinds that get a suffix by default, since they identify a person even without a unique index."""
 
 _DRAWS: Final = 8192
 _PROVIDERS: Final = {
@@ -41,7 +60,7 @@ def choices(kind: str, locale: str) -> pl.Series:
         raise JobError(f"Faker has no locale {locale!r}{hint}")
     faker = Faker(locale, use_weighting=False)
     faker.seed_instance(0)
-    for provider in faker.get_providers():  # it_IT lists a set, in another order in each process
+    for provider in faker.get_providers():  # it_IT's cities have a different order in each process
         if isinstance(cities := getattr(provider, "cities", None), list):
             vars(provider)["cities"] = sorted(cities)
     draw = getattr(faker, _PROVIDERS.get(kind, kind), None)
@@ -54,23 +73,49 @@ def choices(kind: str, locale: str) -> pl.Series:
 
 
 @component
-class Fake(Method):
-    kind: str
-    locale: str = "en_US"
-    unique: frozenset[str] | bool = False
-    """Whether every field gets a suffix, or the fields that do."""
-    key: str = option("The key.", secret=True)
+class Fake(KeyedMethod):
+    """Replace each text with a realistic one of some kind, such as a name."""
+
+    kind: Kind = option("What to make, such as name, email, phone or address.")
+    locale: str = option("The language and country, as Faker names them.", default="en_US")
+    unique: bool | None = option(
+        "Whether to add a keyed suffix; emails, usernames and unique columns get one.", default=None
+    )
+
+    key_fields: frozenset[str] = frozenset()
+    """The selected fields in a primary, unique or foreign key. `bind` sets them for each table."""
 
     accepts = frozenset({Type.TEXT})
 
+    def __attrs_post_init__(self) -> None:
+        choices(self.kind, self.locale)  # raises for an unknown locale
+
+    def depends_on(self, directory: Path) -> object:
+        """Return a digest of the list of fakes, which an upgrade of Faker may change."""
+        values = choices(self.kind, self.locale).str.join("\n").item()
+        return hashlib.sha256(values.encode()).hexdigest()
+
+    def bind(self, schema: Schema, context: Context) -> Step:
+        # A foreign key refers to a unique column, so both need the suffix to still join.
+        groups = [*unique_groups(schema), *(key.fields for key in schema.foreign_keys)]
+        key_fields = frozenset(selected(schema, self.fields, sum(groups, ())))
+        for_table = attrs.evolve(self, key_fields=key_fields)  # type: ignore[misc]
+        return Method.bind(for_table, schema, context)
+
     def keeps_distinct_in(self, name: str) -> bool:
-        return self.unique if isinstance(self.unique, bool) else name in self.unique
+        if self.unique is not None:
+            return self.unique
+        return self.kind in ALWAYS_UNIQUE or name in self.key_fields
 
     def _is_unique(self, field: Field) -> bool:
         return self.keeps_distinct_in(field.name)
 
     def _choices(self, field: Field) -> pl.Series:
-        """A unique fake must not depend on its column's length, or foreign keys would differ."""
+        """Return the fakes to pick from.
+
+        Unique fakes come from the shorter half, whatever the column's length, so that a foreign
+        key gets the same fake as the column that it refers to.
+        """
         values = choices(self.kind, self.locale)
         if self._is_unique(field):
             return values.head(len(values) // 2 + 1)
@@ -83,7 +128,7 @@ class Fake(Method):
             needed = len(self._suffixed(values.tail(1), pl.Series([""]))[0])
             remedy = "widen it, set 'unique: false'"
         if field.length is not None and field.length < needed:
-            raise MisfitError(
+            raise FieldMismatchError(
                 field,
                 f"holds {field.length} characters, but a fake {self.kind} needs {needed} there; "
                 f"{remedy}, or choose another method",
@@ -111,7 +156,7 @@ class Fake(Method):
 
 
 def _chosen(pool: pl.Series, numbers: pl.Series, values: pl.Series) -> pl.Series:
-    """Choose by number, but never the value itself."""
+    """Pick a fake for each number. If it equals the original value, take the next one."""
     at = numbers % len(pool)
     is_same = (pool.gather(at) == values).cast(pl.UInt64)
     return pool.gather((at + is_same) % len(pool))

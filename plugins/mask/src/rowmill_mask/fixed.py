@@ -1,4 +1,4 @@
-"""The methods that leave nothing of a value: null and constant."""
+"""The methods `null` and `constant`, which keep nothing of the original value."""
 
 import re
 from datetime import UTC, date, datetime, time
@@ -10,8 +10,8 @@ from uuid import UUID
 import attrs
 import polars as pl
 
-from rowmill import Column, Field, Type, component, encode_json
-from rowmill_mask.method import Method, MisfitError, integer_bounds
+from rowmill import Column, Field, Type, component, encode_json, option
+from rowmill_mask.method import FieldMismatchError, Method, integer_bounds
 
 _BOOLEANS: Final = {"true": True, "false": False}
 _INTERVAL: Final = re.compile(r"P(?=.)(\d+Y)?(\d+M)?(\d+D)?(T(?=.)(\d+H)?(\d+M)?(\d+S)?)?")
@@ -30,7 +30,7 @@ class Null(Method):
 
 @component
 class Constant(Method):
-    value: Any = None
+    value: Any = option("The value; *** for text unless given.", default=None)
 
     def apply(self, values: pl.Series, field: Field) -> pl.Series:
         return Column.from_python(field, [self._typed(field)]).values.new_from_index(0, len(values))
@@ -41,7 +41,7 @@ class Constant(Method):
 
     def _typed(self, field: Field) -> Any:
         if self.value is None and field.type not in (Type.TEXT, Type.JSON):
-            raise MisfitError(field, f"is of type {field.type}; give a 'value' of that type")
+            raise FieldMismatchError(field, f"is of type {field.type}; give a 'value' of that type")
         value = "***"[: field.length] if self.value is None else self.value
         if field.type is Type.JSON:
             return value
@@ -50,7 +50,7 @@ class Constant(Method):
             return _parsed(text, field)
         except (ValueError, ArithmeticError, KeyError):
             size = f" of at most {field.length} characters" if field.length else ""
-            raise MisfitError(
+            raise FieldMismatchError(
                 field, f"holds {field.source_type or field.type}{size}; give a 'value' that fits"
             ) from None
 

@@ -1,22 +1,30 @@
-"""One key for each purpose. Users keep results for good, so nothing here may ever change."""
+"""Derives one key for each purpose. Users store the results, so they must never change."""
 
 from typing import Final
 
 import polars as pl
-import polars_hash
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 _SALT: Final = b"rowmill mask 1"
 
 
 def derive(key: str, purpose: str, size: int = 32) -> bytes:
-    """HKDF, because a plain HMAC of the purpose is what `hash` gives for a row with that text."""
+    """Derive a key with HKDF.
+
+    A plain HMAC would be unsafe: `hash` would output it for a value such as "token".
+    """
+    from cryptography.hazmat.primitives.hashes import SHA256
+    from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
     return HKDF(SHA256(), size, _SALT, purpose.encode()).derive(key.encode())
 
 
 def keyed_numbers(texts: pl.Series, key: str, purpose: str) -> pl.Series:
-    """Return the first 64 bits of each text's HMAC under the purpose's key."""
+    """Return an unsigned 64-bit number for each text: the start of its HMAC-SHA256.
+
+    Each `purpose`, such as a method's name, gives unrelated numbers for the same key.
+    """
+    import polars_hash
+
     digest = polars_hash.col("text").chash.hmac_sha256(key=derive(key, purpose).hex())
     number = digest.str.head(16).str.to_integer(base=16, dtype=pl.UInt64)
     return texts.to_frame("text").select(number).to_series()

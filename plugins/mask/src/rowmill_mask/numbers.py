@@ -1,4 +1,4 @@
-"""The method range, for numbers: each becomes the lower end of its range."""
+"""The method `range` for numbers: each becomes the lower end of its range."""
 
 import re
 from decimal import ROUND_FLOOR, Context, Decimal
@@ -8,7 +8,7 @@ from typing import Final
 import polars as pl
 
 from rowmill import BadRowError, Column, Field, Type, component
-from rowmill_mask.method import NUMBERS, Method, MisfitError, integer_bounds
+from rowmill_mask.method import NUMBERS, FieldMismatchError, Method, integer_bounds
 
 _NUMBER: Final = re.compile(r"[+-]?(\d{1,400}(\.\d{0,400})?|\.\d{1,400})([eE][+-]?\d{1,3})?", re.A)
 _EXACT: Final = Context(prec=4000, rounding=ROUND_FLOOR)
@@ -28,7 +28,9 @@ class NumberRange(Method):
         if field.type is Type.INTEGER or field.precision is not None:
             step = Decimal(1).scaleb(-(field.scale or 0))
             if _EXACT.remainder(self._width, step) and _EXACT.remainder(step, self._width):
-                raise MisfitError(field, f"counts in steps of {step}; make 'width' a multiple")
+                raise FieldMismatchError(
+                    field, f"counts in steps of {step}; make 'width' a multiple of that"
+                )
         if field.type is Type.TEXT:  # -9 may become -10
             return Field(field.name, Type.TEXT, nullable=field.nullable)
         return field
@@ -44,7 +46,7 @@ class NumberRange(Method):
         return texts.replace(distinct, ends).cast(values.dtype)
 
     def _lower_end(self, text: str, field: Field) -> str:
-        if not text:  # how files spell no number
+        if not text:  # a missing number in a CSV file
             return text
         if not _NUMBER.fullmatch(text):
             raise BadRowError(

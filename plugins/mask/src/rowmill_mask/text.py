@@ -1,16 +1,23 @@
-"""The methods that leave part of a text: partial and redact."""
+"""The methods `partial` and `redact`, which keep part of a text."""
+
+from typing import Final
 
 import polars as pl
+from attrs import validators
 
-from rowmill import Field, JobError, Type, component, did_you_mean
+from rowmill import Field, JobError, Type, component, did_you_mean, option
 from rowmill_guard.recognisers import EMAIL, RECOGNISERS
 from rowmill_mask.method import Method
+
+_COUNT: Final = validators.optional([validators.ge(0), validators.le(1000)])
 
 
 @component
 class Partial(Method):
-    keep_first: int | None = None
-    keep_last: int | None = None
+    keep_first: int | None = option(
+        "Characters to show at the start.", default=None, validator=_COUNT
+    )
+    keep_last: int | None = option("Characters to show at the end.", default=None, validator=_COUNT)
 
     accepts = frozenset({Type.TEXT})
 
@@ -36,8 +43,10 @@ class Partial(Method):
 
 @component
 class Redact(Method):
-    find: tuple[str, ...] = ()
-    patterns: tuple[str, ...] = ()
+    find: tuple[str, ...] = option(
+        "Only these of email, phone, iban, card, ip_address, national_id.", default=()
+    )
+    patterns: tuple[str, ...] = option("Regular expressions to remove too.", default=())
 
     accepts = frozenset({Type.TEXT})
 
@@ -56,7 +65,7 @@ class Redact(Method):
                     "back-reference; rewrite it"
                 ) from None
             if matches_nothing:
-                raise JobError(f"pattern {number} matches empty text; make it need a character")
+                raise JobError(f"pattern {number} matches empty text; it must match a character")
 
     def apply(self, values: pl.Series, field: Field) -> pl.Series:
         result = self._redacted(values, "[{}]")
@@ -65,7 +74,7 @@ class Redact(Method):
         return result
 
     def _redacted(self, texts: pl.Series, label: str) -> pl.Series:
-        for pattern in self.patterns:  # first, while what they describe is still whole
+        for pattern in self.patterns:  # first, or a label could split one of their matches
             texts = texts.str.replace_all(f"(?:{pattern})", label.format("redacted"))
         for recogniser in RECOGNISERS:
             if not self.find or recogniser.name in self.find:

@@ -1,17 +1,18 @@
-"""Reversible tokens. docs/masking.md defines the format, which may never change under `rm1_`."""
+"""Reversible tokens. docs/masking.md defines the format, and `rm1_` tokens must never change."""
 
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from functools import lru_cache
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 import polars as pl
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
-from rowmill import Column, Field, RunError, Type, column_dtype, component, option
+from rowmill import Column, Field, RunError, Type, column_dtype, component
 from rowmill_mask.keys import derive
-from rowmill_mask.method import Method
+from rowmill_mask.method import KeyedMethod
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 TOKEN: Final = re.compile(r"rm\d+_[\w-]{43,}", re.ASCII)
 
@@ -44,41 +45,43 @@ _MOST_BYTES: Final = {
 
 
 @lru_cache(maxsize=8)
-def _cipher(key: str) -> AESSIV:
+def _cipher(key: str) -> "AESSIV":
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
     return AESSIV(derive(key, "token", 64))
 
 
-def _seal(cipher: AESSIV, plain: bytes) -> str:
+def _encrypt(cipher: "AESSIV", plain: bytes) -> str:
     padded = plain + b"\x80" + bytes(-(len(plain) + 1) % _BLOCK)  # hides the exact length
     return _PREFIX + urlsafe_b64encode(cipher.encrypt(padded, _ASSOCIATED)).rstrip(b"=").decode()
 
 
 @component
-class Token(Method):
-    key: str = option("The key.", secret=True)
-
+class Token(KeyedMethod):
     keeps_distinct = True
 
     def apply(self, values: pl.Series, field: Field) -> pl.Series:
         cipher, tag = _cipher(self.key), _TAGS[field.type]
-        if field.type is Type.FLOAT:  # Python's spelling, which unlike Polars' is settled
+        if field.type is Type.FLOAT:  # Python's repr is stable; Polars' format may change
             values = pl.Series([repr(value) for value in values])
         elif field.type is not Type.BYTES:
             values = Column(field, values).text()
         plain = values.cast(pl.Binary).to_list()
-        tokens = [None if each is None else _seal(cipher, tag + each) for each in plain]
+        tokens = [None if each is None else _encrypt(cipher, tag + each) for each in plain]
         return pl.Series(tokens, dtype=pl.String)
 
     def output(self, field: Field) -> Field:
         most = 4 * field.length if field.length else _MOST_BYTES.get(field.type)
         length = None
         if most and most <= _LONGEST_SIZED:
-            length = len(_seal(_cipher(self.key), bytes(1 + most)))
+            length = len(_encrypt(_cipher(self.key), bytes(1 + most)))
         return Field(field.name, Type.TEXT, nullable=field.nullable, length=length)
 
 
 def unmask(token: str, key: str) -> Any:
     """Return the value that a token stands for, in the type that it had."""
+    from cryptography.exceptions import InvalidTag
+
     if not TOKEN.fullmatch(token):
         raise RunError("this is not a token; one starts with rm1_ and has at least 47 characters")
     if not token.startswith(_PREFIX):
