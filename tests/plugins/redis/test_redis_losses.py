@@ -1,16 +1,19 @@
 """A run that says "written" has written, whatever Redis loses meanwhile."""
 
 import socket
+import sqlite3
 import threading
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import pytest
 
 import rowmill
 from rowmill import RunError
+from rowmill.engine.events import Committed
+from rowmill.engine.follow import Follower
 from rowmill.engine.run import run
 from support import rowmill_cli
-from support.live import write_job
+from support.live import jobs_of, write_job
 from support.memory import as_columns
 from support.redis_follower import Log, follow, job, load, snapshot
 from support.redis_jobs import USERS, changes, delete, insert, template, user, users
@@ -196,3 +199,22 @@ def test_check_names_an_evicting_policy_and_a_follower_stops_for_it():
         with pytest.raises(RunError, match=r"evicted.*raise its maxmemory"):
             rowmill.Follower([job(server, Log([rows]))]).run(threading.Event())
         assert not server.client.exists("rowmill:checkpoints")
+
+
+def test_an_idle_follower_fills_an_emptied_server_again(redis):
+    with closing(sqlite3.connect("shop.sqlite")) as shop:
+        shop.executescript("CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1)")
+    source = "sql", {"url": "sqlite:///shop.sqlite", "table": "t", "incremental": {"cursor": "id"}}
+    jobs = jobs_of(write_job(source, [("redis", {"url": redis.url})]))
+    events, stop = [], threading.Event()
+    follower = Follower(jobs, poll_seconds=0.02, on_event=events.append)
+    thread = threading.Thread(target=follower.run, args=[stop])
+    thread.start()
+    try:
+        wait_until(lambda: sum(isinstance(each, Committed) for each in events[:]) > 3)
+        redis.client.flushall()
+        wait_until(lambda: redis.client.exists("t:id:1"))
+    finally:
+        stop.set()
+        thread.join()
+    assert redis.contents() == {"t:id:1": {"id": "1"}}

@@ -112,6 +112,8 @@ def home_of(plan: Plan, outlet: Outlet) -> CheckpointHome:
 def read_checkpoint(plan: Plan, outlet: Outlet) -> Checkpoint | None:
     with plan.diagnostics.at(outlet.part.place):
         text = home_of(plan, outlet).read()
+        if text is None and is_volatile(outlet):  # earlier rows may outlast their checkpoint
+            text = LocalHome(plan, outlet).read()
         saved = None if text is None else Checkpoint.decode(text)
         if saved and saved.directory and plan.reader.resumes and outlet.load.checkpoints:
             _refuse_namesake(plan, outlet, saved)
@@ -121,21 +123,27 @@ def read_checkpoint(plan: Plan, outlet: Outlet) -> Checkpoint | None:
 
 
 def note_commit(plan: Plan, outlet: Outlet, checkpoint: Checkpoint) -> None:
-    """Keep the time of an output's last commit beside the job, if the output may go back."""
-    if _may_go_back(plan, outlet):
+    """Keep the time and the rules of a volatile output's last commit beside the job."""
+    if is_volatile(outlet):
         with suppress(OSError):  # in a read-only folder, the source stops at the gap instead
-            note = Checkpoint(start=Start.FIRST, saved_at=checkpoint.saved_at, salt=checkpoint.salt)
+            note = Checkpoint(
+                start=Start.FIRST,
+                saved_at=checkpoint.saved_at,
+                salt=checkpoint.salt,
+                tables=checkpoint.tables,
+            )
             LocalHome(plan, outlet).write(note.encode())
 
 
-def _may_go_back(plan: Plan, outlet: Outlet) -> bool:
-    """A store without transactions may restart from an older snapshot, when the log is gone."""
-    load = outlet.load
-    return plan.reader.yields_changes and load.checkpoints is not None and not load.staged
+def is_volatile(outlet: Outlet) -> bool:
+    """A store without transactions may lose its checkpoint, or restart from an older snapshot."""
+    return outlet.load.checkpoints is not None and not outlet.load.staged
 
 
 def _went_back(plan: Plan, outlet: Outlet, saved: Checkpoint) -> bool:
-    text = LocalHome(plan, outlet).read() if _may_go_back(plan, outlet) else None
+    if not (plan.reader.yields_changes and is_volatile(outlet)):  # only a log is gone by then
+        return False
+    text = LocalHome(plan, outlet).read()
     last = Checkpoint.decode(text) if text else saved
     merges = all(outlet.load.merges(plan.chains[table].output) for table in outlet.tables)
     return merges and last.salt == saved.salt and last.saved_at > saved.saved_at

@@ -13,6 +13,7 @@ from rowmill.engine.checkpoints import (
     RESET,
     Checkpoint,
     home_of,
+    is_volatile,
     location_digests,
     note_commit,
     read_checkpoint,
@@ -142,7 +143,9 @@ class Ledger:
     def _tables(self, outlet: Outlet, *, is_committed: bool) -> dict[str, TableRecord]:
         tables = dict(self._old_records(outlet))
         if is_committed and self.start(outlet) is Start.RESET:
-            tables.clear()
+            # The rows of a table that is left out stay as they are, and it may come back.
+            left_out = tables.keys() - outlet.tables
+            tables = {table: TableRecord("", tables[table].fields) for table in left_out}
             self._records = {key: each for key, each in self._records.items() if key[0] != outlet}
         for table in sorted(outlet.tables):
             now = self._record(outlet, table, old := tables.get(table))
@@ -171,6 +174,7 @@ class Ledger:
             table
             for table in outlet.tables
             if table not in compared
+            or not compared[table].old.steps
             or (
                 compared[table].lacks_values()
                 and (reader.yields_changes or outlet.load.merges(self._plan.chains[table].output))
@@ -227,11 +231,14 @@ class Ledger:
     def save(self, outlet: Outlet, checkpoint: Checkpoint, *, is_published: bool = False) -> None:
         """Store a checkpoint, unless a commit has done so or it says nothing new."""
         old, self._saved[outlet] = self._saved[outlet], checkpoint
-        if old and msgspec.structs.replace(old, saved_at=checkpoint.saved_at) == checkpoint:
+        is_same = old and msgspec.structs.replace(old, saved_at=checkpoint.saved_at) == checkpoint
+        # Storing it again is how an idle job learns that such an output has lost its data.
+        if is_same and (is_published or not is_volatile(outlet)):
             return
         if not (is_published and outlet.load.checkpoints):
             # A full load must work in a read-only folder too.
             tolerated = () if self._resumes else (OSError,)
             with self._plan.diagnostics.at(outlet.part.place), suppress(*tolerated):
                 home_of(self._plan, outlet).write(checkpoint.encode())
-        note_commit(self._plan, outlet, checkpoint)
+        if not is_same:
+            note_commit(self._plan, outlet, checkpoint)

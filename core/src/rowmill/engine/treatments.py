@@ -4,7 +4,7 @@ A checkpoint keeps this field by field, so that a rule for a field which no outp
 changes nothing about the earlier rows.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Final
 
 import attrs
@@ -43,7 +43,7 @@ class Treatment(msgspec.Struct, frozen=True, array_like=True):
 
 class TableRecord(msgspec.Struct, frozen=True):
     steps: str
-    """A digest of the steps that do not protect."""
+    """A digest of the steps that do not protect. It is empty if a reset has left the table out."""
     fields: tuple[Treatment, ...]
 
 
@@ -67,7 +67,7 @@ class Comparison:
         return any(old.is_delivered and old.keys != now.keys for old, now in self._pairs())
 
     def has_other_steps(self) -> bool:
-        return self.old.steps != self.now.steps or any(
+        return self.old.steps not in ("", self.now.steps) or any(
             old.order != now.order if old.is_delivered else not now.protection
             for old, now in self._pairs()
         )
@@ -125,7 +125,7 @@ class Recorder:
         actions, keys, order = [], [], []
         for stage in self._stages:
             protector = self._protecting.get(stage)
-            if protector and (action := protector.action(paths)):
+            if protector and (action := protector.action(path, paths)):
                 actions.append(action)
                 keys.append(protector.key_check)
                 order.append(str(ordinary))
@@ -147,20 +147,21 @@ class _Protector:
         ]
         """Each rule as a path that it matches, which stands for the fields that no guard lists."""
 
-    def action(self, paths: Iterable[FieldPath]) -> list[str]:
-        """Describe what it does to these fields, or return nothing."""
-        step, is_touched, inner = self._step, False, set[str]()
+    def action(self, origin: FieldPath, paths: Collection[FieldPath]) -> list[str]:
+        """Describe what it does to the fields that hold something of one, or return nothing."""
+        step, touched, inner = self._step, set[FieldPath](), set[str]()
         for path in paths:
             names = path[:-1] if path[-1] == _ANYTHING else path
-            is_touched |= (
-                not names or step.reaches(names) or (not step.rules and _reads(step, path))
-            )
+            if not names or step.reaches(names) or (not step.rules and _reads(step, path)):
+                touched.add(path)
             if names != path:
                 spot = self._selector.root
                 for name in names:
                     spot = spot.child(name)
                 inner.update(spot.deeper)
-        return [self._digest, *sorted(inner)] if is_touched or inner else []
+        # Once a step has copied a field, a rule for one copy leaves the others raw.
+        copies = sorted(map(repr, touched)) if len(paths) > 1 and touched != {origin} else ()
+        return [self._digest, *sorted(inner), *copies] if touched or inner else []
 
 
 def _columns(schema: Schema) -> Iterator[tuple[FieldPath, str]]:

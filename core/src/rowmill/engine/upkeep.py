@@ -9,7 +9,7 @@ import attrs
 from msgspec.structs import replace
 
 from rowmill.components.destination import Start
-from rowmill.engine.checkpoints import Checkpoint, home_of, read_checkpoint
+from rowmill.engine.checkpoints import Checkpoint, home_of, is_volatile, read_checkpoint
 from rowmill.engine.diagnostics import without_causes
 from rowmill.engine.events import Listener, Noted, Outlet, ignore
 from rowmill.engine.ledger import Ledger
@@ -48,7 +48,7 @@ def standings(job: Job) -> list[Standing]:
     with without_causes(), planned([job]) as [plan]:
         for outlet in plan.outlets if plan.reader.resumes else ():
             saved = read_checkpoint(plan, outlet)
-            if saved is None or saved.start is Start.FULL:
+            if saved is None or not (saved.source or saved.start is Start.RESET):
                 found.append(Standing(outlet.part, Start.FIRST, None, {}))
                 continue
             is_ours = saved.position is not None and saved.source == job.source.uses
@@ -108,10 +108,9 @@ def _mark_all(plan: Plan, *, drop: bool) -> Marked:
         if saved:
             mark = replace(mark, memos=saved.memos, salt=saved.salt, tables=saved.tables)
         # An output that shows rows at once may hold some although its checkpoint is lost.
-        is_immediate = outlet.load.checkpoints is not None and not outlet.load.staged
         with plan.diagnostics.at(outlet.part.place):
             home = home_of(plan, outlet)
-            if is_due and (home.read() is not None or is_immediate):
+            if is_due and (home.read() is not None or is_volatile(outlet)):
                 home.write(mark.encode())
                 marked[outlet] = outlet.tables
     if plan.reader.resumes:

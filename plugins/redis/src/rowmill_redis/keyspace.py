@@ -11,7 +11,7 @@ from rowmill_redis.destination import RedisDestination
 from rowmill_redis.mirror import Mirror, Stale
 from rowmill_redis.pool import Pool
 from rowmill_redis.shapes import scan
-from rowmill_redis.sweep import of_type, start_marking, sweep
+from rowmill_redis.sweep import fields_of, of_type, start_marking, sweep
 
 # A job's outputs are planned one by one, but may write the same keys.
 _PLANNED: Final[WeakSet["Keyspace"]] = WeakSet()
@@ -95,19 +95,32 @@ class Keyspace:
     def leftovers(self, table: str) -> str | None:
         mirror = self.mirrors[table]
         claim, stale = mirror.claim, mirror.stale
-        is_checked = self._start is Start.RESET or not self._is_excused(mirror)
+        is_checked = not self._is_excused(mirror)
         if self._is_reload() and is_checked and stale is not Stale.KEPT and mirror.knows_fields:
             return None  # the commit removes them, or stops
-        with self._pool.client() as client, self._pool.table(mirror.schema) as bound:
-            pages = scan(client, {table: claim.shapes})
-            if not any(of_type(client, bound.layout, keys) for _, _, keys in pages):
-                return None
         shape = claim.shapes[0]
-        if not shape.prefix and self._start is Start.RESET:
+        # After a reset, other people's keys must not stop the job for good.
+        is_judged = self._start is Start.RESET and (stale is Stale.SUSPECTED or not shape.prefix)
+        if is_judged and not mirror.planned.fields:
             return None
+        with self._pool.client() as client, self._pool.table(mirror.schema) as bound:
+            scanned = scan(client, {table: claim.shapes})
+            pages = (of_type(client, bound.layout, keys) for _, _, keys in scanned)
+            if is_judged:
+                rows = (
+                    row for keys in pages for row in fields_of(client, mirror, bound.layout, keys)
+                )
+                if not any(map(mirror.resembles, rows)):
+                    return None
+            elif not any(pages):
+                return None
         keys = f"the keys {shape.shown}" if shape.prefix else "the keys that its 'key' has built"
         what = "earlier entries" if stale is Stale.KEPT else "rows and fields of earlier runs"
         remedy = ", or set 'mode: replace'" if stale is Stale.REPORTED else ""
+        if is_judged:
+            remedy = " or, if keys with such fields are someone else's, give 'key' a prefix"
+        elif not shape.prefix:
+            remedy = ", then run 'rowmill reset'"
         return f"Redis may keep {what} of {table} in {keys}; delete them{remedy}"
 
     def commit(self, client: Client, context: Context) -> None:

@@ -138,6 +138,13 @@ class Mirror:
             return False
         return bool(self.claim.fields - self._twins_fields - self.planned.fields)
 
+    def resembles(self, present: Set[Path]) -> bool:
+        """Say whether a key with these fields may hold a row that the table gave earlier."""
+        columns = {(name,) for name in self.schema.source_columns or ()}
+        return present >= self.planned.fields or (
+            bool(present) and present <= self.fields | columns
+        )
+
     def own(self, present: Set[Path], children: Collection[str]) -> set[Path]:
         """Pick those of a key's fields that would not be there without this table's row."""
         foreign = set(present - self.fields)
