@@ -1,21 +1,39 @@
 PYTHON ?= python3
+UPGRADE ?= --upgrade
+LOWEST ?= .tools/lowest
 uv := $(or $(shell command -v uv),.tools/uv/bin/uv)
 bin := .venv/bin
+tested := --constraints constraints/main.txt --build-constraints constraints/main.txt
+# A file's tests stay on one worker, so that its fixtures are built once.
+parallel := -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+no_members := --no-emit-package rowmill-core $(patsubst plugins/%,--no-emit-package rowmill-%,$(wildcard plugins/*))
 
-.PHONY: help demo test lint format docs soak bench chart install servers dbt bigquery
+.PHONY: help demo test test-fast test-optional test-lowest constraints minio lint format docs soak bench chart install servers dbt bigquery
 
 help: ## List these commands
-	@sed -n 's/^\([a-z]*\):.*## /make \1: /p' Makefile
+	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
 
-demo: $(uv) ## Run the main job on a SQLite sample, in demo/
-	$(uv) sync --inexact --no-dev
+demo: $(uv) $(bin)/python ## Run the main job on a SQLite sample, in demo/
+	$(uv) pip install --python .venv $(tested) -e .
 	test -e demo/customers.yaml || $(bin)/rowmill init demo
 	$(bin)/rowmill run demo
 	head -n 3 demo/out/customers.jsonl
 
-# A file's tests stay on one worker, so that its fixtures are built once.
-test: servers dbt bigquery ## Run the tests; ARGS goes to pytest
-	$(bin)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+test: servers ## Run the tests, on real database servers; ARGS goes to pytest
+	$(bin)/pytest $(parallel) -m 'not optional' $(ARGS)
+
+test-fast: install ## Run the tests that start no server or other program
+	$(bin)/pytest $(parallel) --fast -rfE $(ARGS)
+
+test-optional: servers dbt bigquery minio ## Run the tests that need dbt or an emulator
+	$(bin)/pytest $(parallel) -m optional $(ARGS)
+
+test-lowest: install ## Run the fast tests with each library at its lower bound, in .tools/lowest
+	$(uv) venv --quiet --clear --python $(bin)/python $(LOWEST)
+	$(bin)/python scripts/lowest_versions.py >$(LOWEST)/bounds.txt
+	grep -E '^(hypothesis|pytest|pytest-xdist)==' constraints/main.txt >>$(LOWEST)/bounds.txt
+	$(uv) pip install --quiet --no-compile-bytecode --python $(LOWEST) -c $(LOWEST)/bounds.txt -e . --group dev
+	$(LOWEST)/bin/pytest $(parallel) --fast -rfE $(ARGS)
 
 lint: install ## Check style, formatting, layering and types
 	$(bin)/ruff check
@@ -28,35 +46,50 @@ format: install ## Mend style and formatting
 	$(bin)/ruff format
 
 docs: servers ## Build the manual in site/; a broken link or example fails it
-	$(uv) sync --inexact --group docs
+	$(uv) pip install --python .venv $(tested) --group docs
 	NO_MKDOCS_2_WARNING=1 $(bin)/mkdocs build --strict
 
 soak: servers ## Run the long soak test; takes SEED=2, ONLY=postgres, SCALE=0.1 and ARGS
 	PYTHONPATH=tests $(bin)/python -m soak $(SEED:%=--seed %) $(SCALE:%=--scale %) $(if $(ONLY),--only $(ONLY)) $(ARGS)
 
 bench: servers ## Run the benchmarks; takes ONLY=name, SCALE=0.01 and RUNS=1
-	UV_PROJECT_ENVIRONMENT=.tools/peers $(uv) sync --only-group peers
+	$(uv) venv --quiet --allow-existing --python $(bin)/python .tools/peers
+	$(uv) pip install --python .tools/peers $(tested) --group peers
 	PYTHONPATH=tests $(bin)/python -m benchmarks $(ONLY) $(SCALE:%=--scale %) $(RUNS:%=--runs %)
 
 chart: $(uv) ## Draw the README's chart from the last run of the benchmarks
-	$(uv) run --no-project --with matplotlib scripts/draw_chart.py .tools/benchmarks docs/benchmarks.svg
+	$(uv) run --no-project --with-requirements constraints/chart.txt scripts/draw_chart.py .tools/benchmarks docs/benchmarks.svg
 
-install: $(uv) ## Install rowmill and the development tools in .venv
-	$(uv) sync --inexact
+install: $(uv) $(bin)/python ## Install rowmill and the development tools in .venv
+	$(uv) pip install --python .venv $(tested) -e . --group dev
 
-servers: install ## Install the servers that tests and benchmarks start
+# Not uv.lock, which records the package index of whoever made it.
+compile := $(uv) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(UPGRADE)
+constraints: $(uv) ## Refresh the lists of tested versions; UPGRADE= adds only what they lack
+	$(compile) pyproject.toml --group dev --group docs --group peers $(no_members) -o constraints/main.txt
+	$(compile) docs/examples/dbt-fruit/requirements.txt plugins/fuzzy/pyproject.toml $(no_members) -o constraints/dbt.txt
+	$(compile) tests/plugins/dlt/emulator.txt -o constraints/bigquery.txt
+	echo matplotlib | $(compile) - -o constraints/chart.txt
+
+servers: install ## Install the database servers that tests and benchmarks start
 	PYTHONPATH=tests $(bin)/python scripts/install_servers.py
 
-# Outside the workspace's lock, where dbt's pins would hold back rowmill's own dependencies.
+minio: install ## Install MinIO, which stands in for S3
+	PYTHONPATH=tests $(bin)/python scripts/install_servers.py --optional
+
+# Outside .venv, where dbt's pins would hold back rowmill's own dependencies.
 dbt: install ## Install dbt in .tools/dbt, for the example project
 	$(uv) venv --quiet --allow-existing --python $(bin)/python .tools/dbt
-	$(uv) pip install --quiet --python .tools/dbt -r docs/examples/dbt-fruit/requirements.txt -e plugins/fuzzy
+	$(uv) pip install --quiet --python .tools/dbt -c constraints/dbt.txt -r docs/examples/dbt-fruit/requirements.txt -e plugins/fuzzy
 
 # Apart for the same reason. With DuckDB's spatial extension at hand, it downloads nothing to start.
 bigquery: install ## Install a BigQuery emulator in .tools/bigquery, for the dlt plugin's test
 	$(uv) venv --quiet --allow-existing --python $(bin)/python .tools/bigquery
-	$(uv) pip install --quiet --no-compile-bytecode --python .tools/bigquery -r tests/plugins/dlt/emulator.txt
+	$(uv) pip install --quiet --no-compile-bytecode --python .tools/bigquery -c constraints/bigquery.txt -r tests/plugins/dlt/emulator.txt
+
+$(bin)/python: | $(uv)
+	$(uv) venv --quiet --allow-existing .venv
 
 .tools/uv/bin/uv:
 	$(PYTHON) -m venv .tools/uv
-	.tools/uv/bin/pip install --quiet 'uv>=0.14'
+	.tools/uv/bin/pip install --quiet $$(grep '^uv==' constraints/main.txt)

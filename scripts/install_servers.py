@@ -49,8 +49,8 @@ SERVERS = [
     Server("mysqld", conda="mysql-server"),  # Debian has only MariaDB
     Server("redis-server", debian="redis-server", conda="redis-server"),
     Server("kvrocks", conda="kvrocks"),  # for the JSON commands, which both Redis builds lack
-    Server("minio", conda="minio-server"),
 ]
+OPTIONAL_SERVERS = [Server("minio", conda="minio-server")]
 
 
 def install(server):
@@ -63,7 +63,7 @@ def install(server):
 
 def main():
     """A missing server is left to its tests, which skip, or fail under CI."""
-    for server in SERVERS:
+    for server in OPTIONAL_SERVERS if "--optional" in sys.argv else SERVERS:
         if install(server):
             continue
         ways = " or ".join(f"`{shlex.join(way)}`" for _, way in server.commands())

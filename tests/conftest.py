@@ -6,6 +6,7 @@ from hypothesis import settings
 from support import KEY
 
 pytest_plugins = [
+    "support.tiers",
     "support.apis",
     "support.servers",
     "support.redis_servers",

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from benchmarks.harness import Bench, BenchmarkError
 from support import ROOT
+from support.public_data import MissingDataError
 from support.servers import MissingServerError
 
 RESULTS = ROOT / ".tools" / "benchmarks"
@@ -40,6 +41,8 @@ def problems(name, bench):
         module = import_module(f"benchmarks.bench_{name}")
         print(f"\n{name}: {module.__doc__.splitlines()[0]}")
         module.run(bench)
+    except MissingDataError as error:
+        print(f"  SKIPPED: {error}")
     except (BenchmarkError, MissingServerError) as error:
         print(f"  FAILED: {error}")
     except Exception:

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from benchmarks.harness import BenchmarkError
-from support import ROOT
+from support.public_data import find_data
 
-FOLDER = ROOT.parent / "shared" / "data" / "fuzzy-join" / "dev"
 HEADING = f"{'top-1':>9}{'precision':>11}{'recall':>9}{'matchless':>11}"
 
 
@@ -55,10 +53,8 @@ def misspell(text, chance):
 
 def load():
     """Return the sets of names by their folders, and the set of typos."""
-    if not FOLDER.is_dir():
-        raise BenchmarkError("the public data set fuzzy-join is not in ../shared/data")
     sets = {}
-    for folder in sorted(FOLDER.iterdir()):
+    for folder in sorted(find_data("fuzzy-join/dev").iterdir()):
         left, right, pairs = (_rows(folder / f"{name}.csv") for name in ("left", "right", "gt"))
         names = {row["id"]: row["title"] for row in left}
         truth = {row["id_r"]: names[row["id_l"]] for row in pairs}

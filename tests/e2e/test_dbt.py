@@ -12,6 +12,8 @@ import pytest
 
 from support import ROOT, example, shared_data
 
+pytestmark = pytest.mark.optional
+
 DBT = ROOT / ".tools" / "dbt" / "bin" / "dbt"
 THRESHOLDS = "few_orders_are_unmatched"
 

@@ -1,14 +1,14 @@
 """Each way to install rowmill, in a new environment outside the checkout.
 
 Other people's packages are linked in from uv's cache, at the versions that the other tests use, so
-the time does not grow with their size. pip gets no index, so it can never take a stranger's
-package for one of ours.
+the time does not grow with their size. pip gets no index but a local folder.
 """
 
 import hmac
 import os
 import shutil
 import sys
+import zipfile
 
 import pytest
 
@@ -20,8 +20,11 @@ from support.environments import (
     names,
     pin_versions,
     run,
+    settings,
     with_their_plugins,
 )
+
+pytestmark = pytest.mark.slow
 
 PACKAGED = ["pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore"]
 JOB = """\
@@ -131,3 +134,47 @@ def test_a_plugin_is_missing_until_it_is_installed(environment, checkout, tmp_pa
     environment.pip_install("./plugins/hash", cwd=checkout)
     environment.rowmill("run", "job.yaml")
     assert read_jsonl(tmp_path / "out.jsonl") == [{"id": 1, "email": digest("a@example.com")}]
+
+
+def strangers_index(folder, name):
+    """Make an index that offers an empty package under our name, at our version and a later one."""
+    module = name.replace("-", "_")
+    (project := folder / name).mkdir(parents=True)
+    for version in ("0.1.0", "0.1.1"):
+        with zipfile.ZipFile(project / f"{module}-{version}-py3-none-any.whl", "w") as wheel:
+            info = f"{module}-{version}.dist-info"
+            wheel.writestr(
+                f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+            )
+            wheel.writestr(
+                f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+            )
+            wheel.writestr(f"{info}/RECORD", "")
+    links = [f'<a href="{wheel.name}">{wheel.name}</a>' for wheel in project.iterdir()]
+    (project / "index.html").write_text("<!DOCTYPE html>" + "".join(links))
+    return folder.as_uri()
+
+
+def test_a_strangers_package_is_not_taken_for_a_sibling(environment, checkout, tmp_path):
+    index = ["--index-url", strangers_index(tmp_path / "index", "rowmill-core")]
+    plugin, python = checkout / "plugins" / "umlaut", environment.bin / "python"
+    environment.uv_install("pip", "hatchling")
+    pip = [python, "-m", "pip", "--isolated", "install", "--no-build-isolation", *index]
+    uv = [UV, "pip", "install", "--python", python, "--no-build-isolation", *index]
+
+    assert "No matching distribution found for rowmill-core" in run(*pip, plugin, code=1).stderr
+    # Without --no-sources, uv finds the core in the checkout.
+    assert "no version of rowmill-core" in run(*uv, "--no-sources", plugin, code=1).stderr
+    assert environment.installed() == set()
+
+    run(*pip, "rowmill-core==0.1.0")  # the index does offer it
+    assert environment.installed() == {"rowmill-core"}
+
+
+def test_every_sibling_is_required_at_a_version_that_pypi_refuses():
+    projects = [settings(path.parent)["project"] for path in ROOT.glob("plugins/*/pyproject.toml")]
+    projects.append(settings(ROOT / "core")["project"])
+    assert [each["name"] for each in projects if "+" not in each["version"]] == []
+    exact = {f"{each['name']}=={each['version']}" for each in projects}
+    needs = {need for each in projects for need in each["dependencies"]}
+    assert {need for need in needs if need.startswith("rowmill")} <= exact

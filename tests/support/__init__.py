@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from support.public_data import MissingDataError, find_data
+
 ROOT = Path(__file__).parents[2]
 ROWMILL = str(Path(sys.executable).with_name("rowmill"))
 KEY = "a key for the tests"
@@ -46,11 +48,11 @@ def read_jsonl(path):
 
 
 def shared_data(name):
-    """Return a path in the public data that lies beside the checkout, or skip."""
-    path = ROOT.parent / "shared" / "data" / name
-    if not path.exists():
-        pytest.skip(f"the public data set {name} is not in ../shared/data")
-    return path
+    """Return a path in a public data set, or skip."""
+    try:
+        return find_data(name)
+    except MissingDataError as error:
+        pytest.skip(str(error))
 
 
 def example(name):

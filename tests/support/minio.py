@@ -89,7 +89,7 @@ def _is_ready(port):
 @contextmanager
 def minio_server():
     """Run MinIO and yield its one bucket."""
-    program = find_program("minio", "minio")
+    program = find_program("minio", "minio", "test-optional")
     bucket = Bucket(free_port())
     with tempfile.TemporaryDirectory(prefix="rowmill-minio-") as home:
         Path(home, "data", bucket.name).mkdir(parents=True)

@@ -86,7 +86,7 @@ class MariaDB(Database):
         )
 
 
-def find_program(name, package):
+def find_program(name, package, target="test"):
     """Return the path of a server's program. `package` is the Debian package that has it."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     conda = sorted(ROOT.glob(".tools/servers/*/bin"))
@@ -94,7 +94,7 @@ def find_program(name, package):
     if found := shutil.which(name, path=os.pathsep.join(map(str, folders))):
         return Path(found)
     raise MissingServerError(
-        f"{name} is not installed; run `make test`, or `sudo apt-get install {package}`"
+        f"{name} is not installed; run `make {target}`, or `sudo apt-get install {package}`"
     )
 
 
@@ -222,6 +222,10 @@ def mariadb_server(settings=None, files=None):
         yield serve_mysql(stack, MariaDB, program, install, storage, settings, files)
 
 
+def if_missing(error):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
 @contextmanager
 def required(server):
     """Enter a server for a test. If it is not installed, skip; under CI, fail."""
@@ -229,7 +233,7 @@ def required(server):
         try:
             running = stack.enter_context(server)
         except MissingServerError as error:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+            if_missing(error)
         yield running
 
 

@@ -18,6 +18,8 @@ import rowmill
 from support import ROOT
 from support.servers import MissingServerError, free_port, required
 
+pytestmark = pytest.mark.optional
+
 TOOLS = ROOT / ".tools" / "bigquery"
 
 

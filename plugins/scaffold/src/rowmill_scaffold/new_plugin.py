@@ -17,7 +17,8 @@ _KINDS: Final = {
     "key-builder": Kind.KEY_BUILDER,
 }
 _TEMPLATES: Final = Path(__file__).with_name("templates")
-_VERSIONS: Final = ">=0.1,<0.2"
+# PyPI refuses a version with a "+" label, so pip never takes a stranger's package for ours.
+_VERSIONS: Final = "==0.1.0+unpublished"
 
 
 @click.command("new-plugin", short_help="Create a plugin package, with its tests.")
