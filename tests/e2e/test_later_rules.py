@@ -84,3 +84,21 @@ def test_a_reset_does_not_excuse_raw_rows_under_an_expression_key(redis):
     sync(job)
     assert redis.contents().keys() == {"cart:1", "u:1"}
     assert "@" not in str(redis.contents())
+
+
+@pytest.mark.parametrize("header", ["id,contact", "id,email,contact"])
+def test_a_column_that_is_renamed_in_a_later_file_stops_the_run(header):
+    source = "csv", {"path": "in/*.csv", "incremental": True}
+    job = write_job(source, [("jsonl", {"path": "out/"})], [HASH], new_fields="allow")
+    Path("in").mkdir()
+    Path("in/1.csv").write_text("id,email\n1,kim@example.test\n")
+    sync(job)
+    if "email" in header:  # only added, so it passes
+        Path("in/2.csv").write_text(f"{header}\n2,lee@example.test,post\n")
+    else:
+        Path("in/2.csv").write_text(f"{header}\n2,lee@example.test\n")
+        with pytest.raises(JobError, match="lost the protected 'email' and gained 'contact'"):
+            sync(job)
+        assert "@" not in written()
+        rowmill_cli("check", "--accept", "job.yaml")
+    assert sync(job).total.written == 1

@@ -27,7 +27,7 @@ from rowmill_guard.coverage import is_covered
 from rowmill_guard.documents import Documents
 from rowmill_guard.leaving_out import KnownFields, Leaving, NoRows, WithoutColumns
 from rowmill_guard.names import Path, escaped, joined, literal
-from rowmill_guard.renames import as_seen, possible_renames
+from rowmill_guard.renames import Suspects, as_seen, suspects
 
 _SHOWN_NAMES: Final = 20
 
@@ -56,6 +56,7 @@ class _Settled(Guard):
     accepted: Accepted
     was_saved: bool
     is_active: bool
+    suspects: dict[str, Suspects]
 
     def watch(self, context: Context) -> Watch:
         return _Watch(self.options, context, self)
@@ -77,6 +78,8 @@ class _Watch(Watch):
         """The open tables whose rows define what is accepted."""
         self._dropping: set[str] = set()
         """The tables that planning has left out, or left columns out of."""
+        self._suspects = settled.suspects if settled else {}
+        """For the tables in which only the rows can show that a protected column is gone."""
         self._memo: Any = None
         self._accepts = self._is_active = self._follows = False
         self._lists_documents = True
@@ -119,7 +122,9 @@ class _Watch(Watch):
                 remedy = "with 'new_fields: allow' it does so for as long as it has a list of them"
             table = min(self._learning)
             raise JobError(f"it is learning the fields of {table} from every row; {remedy}")
-        return _Settled(self._options, self._accepted, bool(self._saved), self._is_active)
+        return _Settled(
+            self._options, self._accepted, bool(self._saved), self._is_active, self._suspects
+        )
 
     def _need_file(self, purpose: str) -> None:
         if self._file is None:
@@ -208,18 +213,24 @@ class _Watch(Watch):
             if schema.open or (seen := self._last_seen.get(table)) is None:
                 continue
             node, steps = self._tables.get(table, Node()), self._outline.steps[table]
-            vanished, appeared = possible_renames(schema, steps, node, seen)
-            if table in self._dropping:
-                appeared = [name for name in appeared if name not in self._new_columns(schema)]
-            if appeared:
-                accept = "run 'rowmill check --accept' on the job"
-                if not self._outline.has_file:
-                    accept = f"run once with a rule that drops {_listed(appeared)}"
-                yield (
-                    f"{table} has lost the protected {_listed(vanished)} and gained "
-                    f"{_listed(appeared)}, which no rule protects. It may be the same column.\n"
-                    f"  To protect it, add a rule for it.\n  To let it pass, {accept}"
-                )
+            found = suspects(schema, steps, node, seen)
+            left_out = self._new_columns(schema) if table in self._dropping else ()
+            if not (appeared := [name for name in found.appeared if name not in left_out]):
+                continue
+            if vanished := [name for name in found.protected if name not in schema.by_name]:
+                yield self._renamed(table, vanished, appeared)
+            elif schema.source_columns is None:
+                self._suspects[table] = Suspects(found.protected, appeared)
+
+    def _renamed(self, table: str, vanished: Sequence[str], appeared: Sequence[str]) -> str:
+        accept = "run 'rowmill check --accept' on the job"
+        if not self._outline.has_file:
+            accept = f"run once with a rule that drops {_listed(appeared)}"
+        return (
+            f"{table} has lost the protected {_listed(vanished)} and gained "
+            f"{_listed(appeared)}, which no rule protects. It may be the same column.\n"
+            f"  To protect it, add a rule for it.\n  To let it pass, {accept}"
+        )
 
     def _problems(self, schemas: Sequence[Schema]) -> Iterator[str]:
         for schema in schemas:
@@ -246,6 +257,8 @@ class _Watch(Watch):
 
     def before_steps(self, batch: Batch) -> None:
         table = batch.schema.table
+        if (found := self._suspects.get(table)) and (vanished := found.lacking(batch)):
+            raise JobError(self._renamed(table, vanished, found.appeared))
         if not (self._is_active and batch.schema.open and self._lists_documents):
             return
         if table in self._learning:
@@ -268,6 +281,7 @@ class _Watch(Watch):
         return self._memo
 
     def commit(self) -> None:
+        self._suspects = {}
         if not self._is_active:
             return
         if self._follows and self._options.new_fields != "allow":  # its first run never ends

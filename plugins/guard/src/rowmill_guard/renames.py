@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from rowmill import BoundStep, Schema
+import attrs
+
+from rowmill import Batch, BoundStep, Schema
 from rowmill_guard.accepted import Node, Seen
 from rowmill_guard.coverage import is_covered, is_protected
 from rowmill_guard.names import escaped, literal
@@ -14,16 +16,30 @@ def as_seen(schema: Schema, steps: Sequence[BoundStep], accepted: Node) -> Seen:
     return Seen(sorted(protected), sorted(absent))
 
 
-def possible_renames(
-    schema: Schema, steps: Sequence[BoundStep], accepted: Node, seen: Seen
-) -> tuple[list[str], list[str]]:
-    """Name the protected columns that went, and those that came and would pass as they are."""
-    present = set(map(escaped, schema.names))
-    vanished = [literal((name,))[0] for name in seen.protected if name not in present]
+@attrs.frozen
+class Suspects:
+    """The columns that were protected last time, and those that came and would pass as they are."""
+
+    protected: list[str]
+    appeared: list[str]
+
+    def lacking(self, batch: Batch) -> list[str]:
+        """A table of several files keeps a column that one of them lacks, as nulls."""
+        filled = {
+            name
+            for name in (*self.protected, *self.appeared)
+            if name in batch.schema.by_name and batch.column(name).values.null_count() < len(batch)
+        }
+        if filled.isdisjoint(self.appeared):
+            return []
+        return [name for name in self.protected if name not in filled]
+
+
+def suspects(schema: Schema, steps: Sequence[BoundStep], accepted: Node, seen: Seen) -> Suspects:
     appeared = [
         name
-        for name in (schema.names if vanished else ())
+        for name in (schema.names if seen.protected else ())
         if (accepted.find(escaped(name)) is None or escaped(name) in seen.absent)
         and not (is_protected(steps, name) or is_covered(steps, [name]))
     ]
-    return vanished, appeared
+    return Suspects([literal((name,))[0] for name in seen.protected], appeared)
