@@ -302,3 +302,15 @@ def test_a_follower_lives_through_a_week_of_migrations(both):
     for text, name in zip(stops, ["'country'", "'score'", "'u'"], strict=True):
         assert name in text
     assert "private.example" not in str(both.held()) + str(both.log())
+
+
+def test_columns_that_swap_their_names_and_back_keep_their_own_values(pg):
+    swap = "ALTER TABLE t RENAME code TO x; ALTER TABLE t RENAME bio TO code;"
+    swap += "ALTER TABLE t RENAME x TO bio"
+    pg.source.execute("ALTER TABLE t ALTER code TYPE text")
+    sync(job := pg.job())
+    pg.source.execute(f"{swap}; UPDATE t SET n = 7; {swap}")
+    sync(job)
+    assert pg.held() == pg.wanted()
+    pg.source.execute("ALTER TABLE t ALTER code SET DEFAULT 'x'; UPDATE t SET n = 8 WHERE id = 1")
+    assert sync(job).total.read == 1

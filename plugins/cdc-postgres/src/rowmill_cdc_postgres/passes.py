@@ -75,6 +75,13 @@ class Pass:
             if old.is_relabelled(each.label_versions)
         }
 
+    def _misplaced(self, name: str, relation: Relation) -> set[str]:
+        """The log goes by names, which other columns may have borne for a while."""
+        altered = self.saved[name].altered_columns(self._current[name])
+        stored = (each.name for each in self._tables[name].facts.attributes if not each.generated)
+        pairs = zip(stored, relation.columns, strict=False)
+        return altered - {column for column, sent in pairs if column == sent.name}
+
     def possible_owners(self, part: int) -> list[Followed]:
         """A relation that the plan does not know may be a new partition."""
         if part in self._owners:
@@ -91,6 +98,8 @@ class Pass:
         sent = {column.name: column for column in relation.columns}
         unreadable = {n for n, each in table.logged.items() if not _fits(sent.get(n), each)}
         unreadable |= self._relabelled(name) & table.logged.keys()
+        if not reload:
+            unreadable |= self._misplaced(name, relation) & table.logged.keys()
         has_key = all(k in table.generated or (k in sent and sent[k].is_identity) for k in key)
         is_usable = has_key and (relation.has_old_rows or not whole)
         share = Share.ALL

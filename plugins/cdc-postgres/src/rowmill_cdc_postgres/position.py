@@ -67,6 +67,11 @@ class Loaded(msgspec.Struct, frozen=True):
             and (before[name][1] == version or not has_moved)
         }
 
+    def altered_columns(self, now: "Loaded") -> set[str]:
+        """Name the columns whose entries in the catalog were written, even if to no effect."""
+        before = self._columns()
+        return {name for name, entry in now._columns().items() if before.get(name, entry) != entry}
+
     def _columns(self) -> dict[str, tuple[str, str]]:
         names = self.names or [name for name, _ in self.layout.columns]
         entries = zip(self.layout.revision.split(), self.versions, strict=True)
