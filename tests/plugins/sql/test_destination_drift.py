@@ -383,3 +383,12 @@ def test_mysql_mends_an_alteration_that_was_killed_at_any_statement(mariadb, mon
         if survived:
             break
     assert 8 < statements < 98
+
+
+def test_a_column_that_ceases_to_be_the_key_stays_required(target):
+    fields = ID, integer("code", nullable=False)
+    stream, after = Stream(target), table(*fields, key=("code",))
+    stream.write(table(*fields), (1, 5))
+    stream.run([after], *reread(after, (1, 5)))
+    assert described(target).key == ("code",)
+    assert [column.nullable for column in described(target).columns] == [False, False]

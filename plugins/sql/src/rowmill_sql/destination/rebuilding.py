@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Final
 
 from rowmill_sql.destination.alteration import Alteration
+from rowmill_sql.destination.columns import TargetColumn
 from rowmill_sql.destination.database import Database, Existing
 
 _TOKENS: Final = re.compile(
@@ -42,6 +43,13 @@ def _split(definition: str) -> tuple[list[str], str]:
     return [part.strip() for part in parts], "".join(rest).rstrip(";")
 
 
+def _without_key(declaration: str, column: TargetColumn) -> str:
+    """DuckDB leaves NOT NULL unsaid in a key's columns, which may cease to be the key."""
+    declaration = declaration.removesuffix(" PRIMARY KEY")
+    is_said = column.nullable or "NOT NULL" in declaration.upper()
+    return declaration if is_said else f"{declaration} NOT NULL"
+
+
 def rebuild(
     db: Database,
     table: str,
@@ -61,7 +69,7 @@ def rebuild(
     parts, options = _split(definition)
     changed = {change.old.name: db.declaration(change.new) for change in alteration.changed}
     body = [
-        changed.get(column.name) or re.sub(r" PRIMARY KEY$", "", part)
+        changed.get(column.name) or _without_key(part, column)
         for column, part in zip(existing.columns, parts, strict=False)
         if column.name not in alteration.dropped
     ]
