@@ -392,3 +392,25 @@ def test_a_column_that_ceases_to_be_the_key_stays_required(target):
     stream.run([after], *reread(after, (1, 5)))
     assert described(target).key == ("code",)
     assert [column.nullable for column in described(target).columns] == [False, False]
+
+
+@pytest.mark.parametrize("first", ["parent", "child"])
+def test_a_foreign_key_returns_once_both_of_its_ends_have_the_new_type(server, first):
+    def tables(parent_kind, child_kind):
+        reference = ForeignKey(("parent",), "t", ("id",))
+        child = table(ID, child_kind("parent"), name="child", foreign_keys=(reference,))
+        return [table(parent_kind("id", nullable=False)), child]
+
+    def code(name, **facts):
+        return text(name, 9, **facts)
+
+    stream = Stream(server)
+    parent, child = tables(integer, integer)
+    stream.run([parent, child], inserts(parent, (1,)), inserts(child, (1, 1)))
+    parent, child = tables(code, code)
+    rereads = [reread(parent, ("1",)), reread(child, (1, "1"))]
+    halfway = tables(code, integer) if first == "parent" else tables(integer, code)
+    stream.run(halfway, *rereads.pop(first == "child"))
+    assert not described(server).referrers
+    stream.run([parent, child], *rereads.pop())
+    assert described(server).referrers == {"child"}

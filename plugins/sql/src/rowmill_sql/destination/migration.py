@@ -15,37 +15,46 @@ class Migration:
     ) -> None:
         self._db, self._targets, self._context = db, targets, context
         self.replays = [replay for replay in replays if replay.alteration]
+        self._alterations = {replay.target.name: replay.alteration for replay in self.replays}
         self._lifted = list(self._references_in_the_way()) if self.replays else []
-        children = {target.name for target, _ in self._lifted}
-        self.children = [
-            target
-            for target in targets
-            if target.name in children or (target.written and target.written.lacks_references)
-        ]
+        self.children = [target for target in targets if self._needs_references(target)]
         """The tables whose foreign keys are to be made again."""
 
     def __bool__(self) -> bool:
         return bool(self.replays or self.children)
 
+    def _is_touched(self, table: str, columns: Sequence[str]) -> bool:
+        if not (alteration := self._alterations.get(table)):
+            return False
+        names = [*alteration.dropped, *alteration.retyped]
+        names += (name for index in alteration.dropped_uniques for name in index.columns)
+        is_whole = alteration.empties or alteration.key is not None
+        return is_whole or not set(names).isdisjoint(columns)
+
     def _references_in_the_way(self) -> Iterator[tuple[Target, Reference]]:
-        alterations = {replay.target.name: replay.alteration for replay in self.replays}
-
-        def is_touched(table: str, columns: Sequence[str]) -> bool:
-            if not (alteration := alterations.get(table)):
-                return False
-            names = [*alteration.dropped, *alteration.retyped]
-            names += (name for index in alteration.dropped_uniques for name in index.columns)
-            is_whole = alteration.empties or alteration.key is not None
-            return is_whole or not set(names).isdisjoint(columns)
-
         for target in self._targets:
             for key in target.existing.references if target.existing and target.is_own else ():
                 is_copied = target.written and key.signature in target.written.references
                 if is_copied and (
-                    is_touched(target.name, key.columns)
-                    or is_touched(key.parent, key.parent_columns)
+                    self._is_touched(target.name, key.columns)
+                    or self._is_touched(key.parent, key.parent_columns)
                 ):
                     yield target, key
+
+    def _needs_references(self, target: Target) -> bool:
+        """A key that was lost when one of its ends changed type may fit once the other has."""
+        if not (written := target.written):
+            return False
+        if written.lacks_references or any(target is child for child, _ in self._lifted):
+            return True
+        if not (self.replays and written.references and target.is_own):
+            return False
+        names = {each.schema.table: each.name for each in self._targets}
+        return any(
+            self._is_touched(target.name, key.fields)
+            or self._is_touched(names.get(key.table, ""), key.references)
+            for key in target.schema.foreign_keys
+        )
 
     def alter(self, spare: str) -> list[Replay]:
         """Change the definitions, and return the replays whose rows that has published too."""
