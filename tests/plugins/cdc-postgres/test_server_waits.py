@@ -11,7 +11,7 @@ import pytest
 
 import rowmill
 from rowmill import RunError, TransientError
-from rowmill.engine.checkpoints import Ledger
+from rowmill.engine.ledger import Ledger
 from support import read_jsonl
 from support.following import eventually, following
 from support.live import LOGICAL, jobs_of, notes_of, sync, write_job
