@@ -141,6 +141,11 @@ def _version_1_code(function: Any) -> str:
         return str(function.__name__)
 
 
+def _is_default(value: Any, default: Any) -> bool:
+    """A frame or an array cannot be compared with just anything."""
+    return value is default or (not hasattr(value, "shape") and bool(value == default))
+
+
 def described(value: Any, directory: Path, code: Callable[[Any], str] = _code) -> Any:
     """Describe a value so that neither moving the job nor a new default option changes it."""
     inner = functools.partial(described, directory=directory, code=code)
@@ -151,7 +156,7 @@ def described(value: Any, directory: Path, code: Callable[[Any], str] = _code) -
             if field.init
             and field.eq
             and (secret := field.metadata.get("secret")) is not True
-            and (given := getattr(value, field.name)) != field.default
+            and not _is_default(given := getattr(value, field.name), field.default)
         }
     if isinstance(value, Mapping):
         return [[str(name), inner(item)] for name, item in value.items()]
