@@ -6,12 +6,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import rowmill
 from rowmill import RunError, TransientError
 from rowmill.engine.ledger import Ledger
+from rowmill_cdc_postgres.server import Server
 from support import read_jsonl
 from support.following import eventually, following
 from support.live import LOGICAL, jobs_of, notes_of, sync, write_job
@@ -200,3 +202,17 @@ def test_a_deploy_while_the_follower_commits_and_reconnects(db, monkeypatch):
         follower.switch(jobs_of(path))
         db.execute("INSERT INTO t VALUES (2)")
         eventually(lambda: ids() == [1, 2])
+
+
+def test_the_catalog_is_not_asked_before_a_logged_transaction_is_visible(logical, monkeypatch):
+    with (
+        closing(logical.connect()) as writer,
+        writer.cursor() as cursor,
+        closing(Server(logical.url, rowmill.Context())) as server,
+    ):
+        cursor.execute("BEGIN; CREATE TABLE late (id int); SELECT pg_current_xact_id()::text")
+        [(xid,)] = cursor.fetchall()
+        pause = SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: cursor.execute("COMMIT"))
+        monkeypatch.setattr("rowmill_cdc_postgres.server.time", pause)
+        server.await_visible(int(xid))
+        assert server.fetch("SELECT to_regclass('late')::text") == [("late",)]

@@ -24,7 +24,7 @@ SELECT setting::float8 / 1000 FROM pg_catalog.pg_settings
 WHERE name = 'lock_timeout' AND source = 'client' AND setting <> '0'"""
 _LOCKED_OUT: Final = "55P03"
 _NO_SUCH_SNAPSHOT: Final = ("22023", "42704")
-_RUNNING: Final = "SELECT FROM pg_catalog.pg_locks WHERE transactionid = %s::xid AND granted"
+_RUNNING: Final = "SELECT 1 FROM pg_catalog.pg_locks WHERE transactionid = %s::xid AND granted"
 _VISIBLE_SECONDS: Final = 2
 _CONFIRMED: Final = """
 SELECT slot_name, (confirmed_flush_lsn - '0/0')::int8 FROM pg_catalog.pg_replication_slots"""
