@@ -63,10 +63,10 @@ def test_a_rule_for_a_field_that_was_never_delivered_needs_no_reset(migration, s
     assert [row["id"] for row in users()] == [1, 2]
 
 
-def test_a_dropped_field_may_be_hashed_but_passes_raw_only_by_a_deploy():
+def test_a_dropped_field_may_be_hashed_but_does_not_start_to_pass_raw():
     sync(write_job(CURSOR, [FOLDER], [dropping("email", "phone")]))
     execute("INSERT INTO users VALUES (2, 'lee@example.test', '1')")
-    with pytest.raises(JobError, match="rowmill deploy"):
+    with pytest.raises(JobError, match="protecting steps changed"):
         sync(write_job(CURSOR, [FOLDER], [dropping("email")]))
     sync(write_job(CURSOR, [FOLDER], [dropping("email"), hashing("phone")]))
     assert [len(row.get("phone", "")) for row in users()] == [0, 64]

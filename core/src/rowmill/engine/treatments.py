@@ -59,17 +59,19 @@ class Comparison:
         return ((old, now[old.path]) for old in self.old.fields if old.path in now)
 
     def reprotected(self) -> list[Treatment]:
-        """Return the fields that earlier rows hold in another form."""
-        pairs = self._pairs()
-        return [now for old, now in pairs if old.is_delivered and old.protection != now.protection]
+        """Return the fields that earlier rows hold in another form, or that lose a drop rule."""
+        return [
+            now
+            for old, now in self._pairs()
+            if old.protection != now.protection and (old.is_delivered or not now.protection)
+        ]
 
     def has_other_keys(self) -> bool:
         return any(old.is_delivered and old.keys != now.keys for old, now in self._pairs())
 
     def has_other_steps(self) -> bool:
         return self.old.steps not in ("", self.now.steps) or any(
-            old.order != now.order if old.is_delivered else not now.protection
-            for old, now in self._pairs()
+            old.is_delivered and old.order != now.order for old, now in self._pairs()
         )
 
     def lacks_values(self) -> bool:
