@@ -24,8 +24,6 @@ from support.environments import (
     with_their_plugins,
 )
 
-pytestmark = pytest.mark.slow
-
 PACKAGED = ["pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore"]
 JOB = """\
 source: {uses: jsonl, with: {path: in.jsonl}}

@@ -1,7 +1,7 @@
 """Which tests `make test-fast`, `make test` and `make test-optional` run.
 
-A test gets the markers `server` and `optional` from its fixtures. `--fast` leaves out the tests
-with one of those or with `slow`, and skips any other test when it starts a program.
+A test gets the markers `server` and `optional` from its fixtures. End-to-end and property tests
+are `slow`. `--fast` leaves out all three, and skips any other test when it starts a program.
 """
 
 import inspect
@@ -10,6 +10,7 @@ import traceback
 from pathlib import Path
 
 import pytest
+from hypothesis import is_hypothesis_test
 
 from support import ROOT
 
@@ -41,6 +42,8 @@ def _markers(item):
         yield "server"
     if OPTIONAL_FIXTURES & set(item.fixturenames) or OPTIONAL_PARAMETERS & texts:
         yield "optional"
+    if item.path.is_relative_to(ROOT / "tests" / "e2e") or is_hypothesis_test(item.obj):
+        yield "slow"
 
 
 @pytest.fixture(autouse=True)
