@@ -36,7 +36,11 @@ def _run(settings):
     """The folder stays if the scenario fails."""
     folder = Path(tempfile.mkdtemp(prefix=f"rowmill-soak-{settings.scenario}-"))
     with prepared(settings, folder) as scenario:
-        result = scenario.run()
+        try:
+            result = scenario.run()
+        except SoakError as error:
+            (folder / "failure.txt").write_text(str(error), encoding="utf-8")
+            raise
     shutil.rmtree(folder)
     return result
 
