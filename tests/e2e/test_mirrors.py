@@ -314,3 +314,19 @@ def test_columns_that_swap_their_names_and_back_keep_their_own_values(pg):
     assert pg.held() == pg.wanted()
     pg.source.execute("ALTER TABLE t ALTER code SET DEFAULT 'x'; UPDATE t SET n = 8 WHERE id = 1")
     assert sync(job).total.read == 1
+
+
+def test_a_first_load_that_was_cut_short_keeps_no_logged_row_that_ddl_has_changed(both):
+    if both.source.scheme != "mysql":
+        both.source.execute("ALTER TABLE t REPLICA IDENTITY FULL")
+    both.source.execute("UPDATE t SET code = 'oops' WHERE id = 3")
+    job = both.job(("filter", {"expression": "consent == `1`"}), CAST)
+    with pytest.raises(rowmill.RunError, match="code"):
+        sync(job)
+    both.source.execute(
+        "INSERT INTO t (id, consent) VALUES (8, 1), (9, 1);"
+        "ALTER TABLE t DROP consent, ADD consent int DEFAULT 0;"
+        "UPDATE t SET consent = 1 WHERE id = 9"
+    )
+    sync(job)
+    assert both.held() == both.wanted("SELECT * FROM t WHERE id = 9")

@@ -77,6 +77,10 @@ class Reload:
         if self.most is Share.NONE:
             return Share.NONE
         if fits and (self.most is Share.ALL or self.needs_old_rows):
+            if not self.replaces:
+                # A migration may have changed these rows since, so the snapshot must replace them.
+                # None is known of, so keys that no truncation can find are left to the log.
+                self.replaces, self.unchanged = True, frozenset(self.schema.names)
             return Share.ALL
         # A later update could leave out a large value, of a row that the outputs lack.
         self.most, self.unchanged = Share.REMOVALS, self.unchanged & key
