@@ -26,7 +26,7 @@ class Example:
 
 @cache
 def written():
-    return rowmill.read_yaml(FILE).value
+    return rowmill.host.read_yaml(FILE).value
 
 
 def load(name):
@@ -54,7 +54,7 @@ def results(example):
             encoding="utf-8",
         )
         jobs = rowmill.load_jobs(folder / "job.yaml", _registry())
-        yield [row for batch in rowmill.stream(jobs) for row in batch.documents()]
+        yield [row for batch in rowmill.host.stream(jobs) for row in batch.documents()]
 
 
 @cache

@@ -35,7 +35,7 @@ def option_groups(component):
     waiting = [("", component)]
     while waiting:
         path, owner = waiting.pop(0)
-        for name, option in rowmill.options_of(owner).items():
+        for name, option in rowmill.host.options_of(owner).items():
             for group in _groups_in(option.type):
                 if group not in groups.values():  # a group may hold itself
                     inner = f"{path}.{name}".lstrip(".")
@@ -77,7 +77,7 @@ def _components(kind, registry):
                 yield _prose(inspect.getdoc(group))
             rows = [
                 (f"`{it.name}`", _type(it.type, anchors), _default(it), _meaning(it))
-                for it in rowmill.options_of(group).values()
+                for it in rowmill.host.options_of(group).values()
             ]
             yield _table(("Option", "Type", "Default", "Meaning"), rows)
         if kind is rowmill.Kind.TRANSFORM:
@@ -132,7 +132,7 @@ def _value(value):
     if isinstance(value, Enum) and not isinstance(value, str):  # stands for "not given"
         return ""
     is_text = isinstance(value, str | PurePath)
-    return f"`{value if is_text else rowmill.encode_json(value).decode()}`"
+    return f"`{value if is_text else rowmill.toolkit.encode_json(value).decode()}`"
 
 
 def _meaning(option):

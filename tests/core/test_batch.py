@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 
 import rowmill
-from rowmill import JSON_NULL, Batch, Column, Field, Schema, Type
+from rowmill import JSON_NULL, Batch, Field, Schema, Type
+from rowmill.toolkit import Column
 from support.memory import as_columns
 from support.strategies import exact, tables
 

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rowmill import Column, canonical_text, from_native, own_row
+from rowmill import canonical_text, from_native
+from rowmill.toolkit import Column, own_row
 
 
 def canonical(*values):

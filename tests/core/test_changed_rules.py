@@ -183,7 +183,7 @@ def test_resetting_one_table_replaces_only_its_files():
     assert [sync(job).total.read for _ in range(2)] == [1, 0]
     assert [[row["id"] for row in users(f"out/{t}")] for t in ("users", "notes")] == [[2], [1, 2]]
     execute("DELETE FROM users")
-    rowmill.reset(jobs_of(job), tables=["users"])
+    rowmill.host.reset(jobs_of(job), tables=["users"])
     sync(job)
     assert users() == []
 
@@ -192,7 +192,7 @@ def test_earlier_rejects_lose_a_key_that_gains_a_rule():
     cast = ("cast", {"field": "phone", "to": "date"})
     for steps, keys in [([cast], [1]), ([cast, hashing("email")], [1, 1])]:
         sync(job := write_job(FULL, [FOLDER], steps, on_error="reject"))
-        assert [each["key"]["id"] for each in rowmill.saved_rejects(*jobs_of(job))] == keys
+        assert [each["key"]["id"] for each in rowmill.host.saved_rejects(*jobs_of(job))] == keys
     sync(write_job(FULL, [FOLDER], [cast, hashing("email", "id")], on_error="reject"))
-    *earlier, last = (each["key"] for each in rowmill.saved_rejects(*jobs_of(job)))
+    *earlier, last = (each["key"] for each in rowmill.host.saved_rejects(*jobs_of(job)))
     assert (earlier, len(last["id"])) == ([None, None], 64)

@@ -8,11 +8,12 @@ import attrs
 import pytest
 
 import rowmill
-from rowmill import Batch, Field, Next, Schema, Start, Type
-from rowmill.engine.checkpoints import Checkpoint
-from rowmill.engine.fingerprint import Fingerprints
-from rowmill.engine.run import run
+from rowmill import Batch, Field, Schema, Start, Type
+from rowmill.engine.resuming.fingerprint import Fingerprints
+from rowmill.engine.resuming.storage import Checkpoint
 from rowmill.engine.state import locked
+from rowmill.host import run
+from rowmill.toolkit import Next
 from support import KEY
 
 SCHEMA = Schema("t", [Field("id", Type.INTEGER), Field("email", Type.TEXT)], key=("id",))
@@ -20,7 +21,7 @@ PINNED = ("a2db943c0ff4cdf784b9bd8680fbfe5d", "6c9de8a479542c1d", "1785681ac6cbc
 PINNED_TABLES = {
     "t": {
         "fields": [
-            [["id"], "integer", True, "", "", ""],
+            [["id"], "integer, key", True, "", "", ""],
             [["email"], "text", True, "4f1bc142b1c9d528", "6c9de8a479542c1d", "0"],
         ],
         "steps": "83ba7d025fde671d",
@@ -71,7 +72,7 @@ class LogReader(rowmill.Reader):
         return {"next": str(position)}
 
 
-class Store(rowmill.Destination, rowmill.Load, rowmill.Writer, rowmill.CheckpointHome):
+class Store(rowmill.Destination, rowmill.Load, rowmill.Writer, rowmill.CheckpointStore):
     """Publishes its rows and its checkpoint together."""
 
     def __init__(self):
@@ -166,7 +167,7 @@ def test_a_changed_job_stops_until_it_is_reset(changed, message):
     hashed(Log(2)).add_map(keep).run(store)
     with pytest.raises(rowmill.JobError, match=f"{message}.*rowmill reset"):
         changed(Log(3)).run(store)
-    rowmill.reset([changed(Log(3)).job([store])])
+    rowmill.host.reset([changed(Log(3)).job([store])])
     assert store.ids == [0, 1]
     assert changed(Log(3)).run(store).written == 3
     assert store.starts[-2:] == [Start.RESET, Start.RESUME]
@@ -202,7 +203,7 @@ def test_an_unreadable_checkpoint_stops_the_run(text, message):
     store.text = text
     with pytest.raises(rowmill.RunError, match=message):
         hashed(Log(3)).run(store)
-    rowmill.reset([hashed(Log(3)).job([store])])
+    rowmill.host.reset([hashed(Log(3)).job([store])])
     assert hashed(Log(3)).run(store).written == 3
 
 
@@ -218,14 +219,17 @@ def test_an_output_without_a_home_keeps_its_checkpoint_beside_the_job():
 def test_standings_describe_each_output():
     stores = [Store(), Store()]
     hashed(Log(2)).run(stores[0])
-    found = rowmill.standings(hashed(Log(2)).job(stores))
+    found = rowmill.host.checkpoint_statuses(hashed(Log(2)).job(stores))
     assert [(s.start, s.facts) for s in found] == [(Start.RESUME, {"next": "2"}), (Start.FIRST, {})]
 
 
 def test_the_source_learns_which_fields_are_protected():
     readers = []
     job = rowmill.read(Log(1)).add_step("umlaut").add_step("drop", keep="id").job([Store()])
-    run([job], on_event=lambda e: isinstance(e, rowmill.Committed) and readers.append(e.reader))
+    run(
+        [job],
+        on_event=lambda e: isinstance(e, rowmill.events.Committed) and readers.append(e.reader),
+    )
     assert [readers[0].demand.protects("t", name) for name in ("id", "email")] == [False, True]
 
 

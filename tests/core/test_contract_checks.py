@@ -274,7 +274,7 @@ class Jumpy(rowmill.Guard, rowmill.Watch):
         return self
 
     def after_steps(self, batch, passages):
-        return {0: rowmill.Objection("alone")} if len(batch) == 1 else {}
+        return {0: rowmill.guards.Violation("alone")} if len(batch) == 1 else {}
 
 
 def test_a_broken_guard():

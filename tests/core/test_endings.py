@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import rowmill
-from rowmill.engine.run import run
+from rowmill.host import run
 from support import ROWMILL, read_jsonl, rowmill_cli
 from support.following import eventually
 from support.live import write_job
@@ -27,7 +27,7 @@ progress._SECONDS_BETWEEN_LINES = 0
 
 @rowmill.hookimpl
 def rowmill_on_event(event):
-    if isinstance(event, rowmill.Committed) and "STOP" in os.environ:
+    if isinstance(event, rowmill.events.Committed) and "STOP" in os.environ:
         signal.raise_signal(signal.SIGTERM)
 """
 ROWS = [{"id": 1, "email": "ada@example.test"}]

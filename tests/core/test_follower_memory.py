@@ -44,7 +44,7 @@ def test_closed_plans_are_freed_without_python_s_own_collections():
     readers = []
 
     def note(event):
-        if isinstance(event, rowmill.Committed):
+        if isinstance(event, rowmill.events.Committed):
             readers.append(weakref.ref(event.reader))
 
     job = rowmill.read(Numbers(1)).job([rowmill.destination("jsonl", path="out/")])

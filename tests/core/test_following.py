@@ -9,10 +9,13 @@ import attrs
 import pytest
 
 import rowmill
-from rowmill import Batch, Field, Next, Schema, Type
+from rowmill import Batch, Field, Schema, Type
 from rowmill.cli.progress import FollowLog
-from rowmill.engine import follow, follow_thread, rejects
-from rowmill.engine.run import back_off, run
+from rowmill.engine.running import retries
+from rowmill.engine.steps import reject_files
+from rowmill.follow import follower as follower_module
+from rowmill.host import run
+from rowmill.toolkit import Next, back_off
 from support import read_jsonl
 from support.following import eventually, following
 
@@ -90,8 +93,8 @@ def marked(row):
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(follow_thread, "back_off", lambda failures: back_off(failures) / 1000)
-    monkeypatch.setattr(follow, "_SECONDS_TO_FINISH", 1)
+    monkeypatch.setattr(retries, "back_off", lambda failures: back_off(failures) / 1000)
+    monkeypatch.setattr(follower_module, "_SECONDS_TO_FINISH", 1)
 
 
 @pytest.mark.parametrize("ends", [False, True])
@@ -122,15 +125,15 @@ def test_no_job_starts_if_one_cannot_resume_or_two_write_to_one_place():
 
 
 def test_it_reconnects_without_limit_and_waits_longer_each_time():
-    errors = [rowmill.TransientError("refused"), rowmill.UnavailableError("away")] * 6
+    errors = [rowmill.TransientError("refused"), rowmill.toolkit.UnavailableError("away")] * 6
     log, events = Log(2, errors=list(errors)), []
     with following([job(log, retries=0)], on_event=events.append):
         eventually(lambda: ids() == [0, 1])
         log.errors += errors[:1]
         log.end = 4
         eventually(lambda: ids() == [0, 1, 2, 3] and not log.errors)
-        eventually(lambda: sum(isinstance(e, rowmill.Retrying) for e in events) == 13)
-    waits = [round(e.seconds * 1000, 1) for e in events if isinstance(e, rowmill.Retrying)]
+        eventually(lambda: sum(isinstance(e, rowmill.events.Retrying) for e in events) == 13)
+    waits = [round(e.seconds * 1000, 1) for e in events if isinstance(e, rowmill.events.Retrying)]
     assert waits == [0.5, 1, 2, 4, 8, 16, *[30] * 6, 0.5]
     assert back_off(10**6) == 30
 
@@ -152,12 +155,12 @@ def test_a_lasting_failure_ends_every_job_as_a_failed_run(error):
 
     def on_event(event):
         events.append(event)
-        if isinstance(event, rowmill.Committed) and event.job.name == "a":
+        if isinstance(event, rowmill.events.Committed) and event.job.name == "a":
             log.errors.append(error("it is gone"))
 
     with pytest.raises(rowmill.RunError, match="it is gone"):
         rowmill.Follower([job(log), job(Log(), name="b")], on_event=on_event).run()
-    ended = {e.job.name: e.failure for e in events if isinstance(e, rowmill.RunEnded)}
+    ended = {e.job.name: e.failure for e in events if isinstance(e, rowmill.events.RunEnded)}
     assert ended == {"a": "source (Log): it is gone", "b": None}
 
 
@@ -172,14 +175,14 @@ def test_a_stop_discards_a_round_that_would_take_long():
 
 
 def test_a_read_that_outlasts_the_stop_commits_nothing(monkeypatch):
-    monkeypatch.setattr(follow, "_SECONDS_TO_DISCARD", 0.1)
+    monkeypatch.setattr(follower_module, "_SECONDS_TO_DISCARD", 0.1)
     released = threading.Event()
     log = Log(1, rows=lambda: released.wait(90) and [])
     with following([job(log)]):
         eventually(lambda: log.begun)
     released.set()
     eventually(lambda: not any("rowmill-follow" in each.name for each in threading.enumerate()))
-    assert [each.saved_at for each in rowmill.standings(job(log))] == [None]
+    assert [each.saved_at for each in rowmill.host.checkpoint_statuses(job(log))] == [None]
 
 
 def test_a_note_is_shown_at_once_and_only_once(capsys):
@@ -256,17 +259,17 @@ def test_new_steps_hold_only_once_they_are_deployed():
     new = job(Log(2), marked)
     with pytest.raises(rowmill.JobError, match="rowmill deploy"):
         rowmill.Follower([new]).run()
-    assert (rowmill.deploy([new]), ids()) == ([new], [0])
+    assert (rowmill.host.deploy([new]), ids()) == ([new], [0])
     with following([job(Log(2), marked)]):
         eventually(lambda: ids() == [0, 1])
 
 
 def test_only_the_newest_rejects_are_kept(monkeypatch):
-    monkeypatch.setattr(rejects, "_FILE_BYTES", 1)
-    monkeypatch.setattr(rejects, "_KEPT_FILES", 3)
+    monkeypatch.setattr(reject_files, "_FILE_BYTES", 1)
+    monkeypatch.setattr(reject_files, "_KEPT_FILES", 3)
     log = Log()
     failing = job(log, lambda row: 1 / 0, on_error="reject")
     with following([failing]) as follower:
         for log.end in range(1, 7):
             eventually(lambda: follower.reports()[failing].total.rejected == log.end)
-    assert len(list(rowmill.saved_rejects(failing))) == 3
+    assert len(list(rowmill.host.saved_rejects(failing))) == 3

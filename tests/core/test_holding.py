@@ -5,8 +5,8 @@ import pytest
 
 import rowmill
 from rowmill import JobError
-from rowmill.engine.plan import planned
-from rowmill.engine.rounds import Rounds
+from rowmill.engine.planning.planner import planned
+from rowmill.engine.running.job_run import JobRun
 from support.memory import Memory
 
 
@@ -56,6 +56,6 @@ def test_a_misspelt_rule_ahead_of_it_stops_the_run_before_any_step_finishes():
 
 def test_it_is_refused_in_a_run_without_an_end():
     with planned([users().add_step(Hold()).job()]) as [plan]:
-        Rounds(plan)
+        JobRun(plan)
         with pytest.raises(JobError, match="needs the whole input"):
-            Rounds(plan, follow=True)
+            JobRun(plan, follow=True)

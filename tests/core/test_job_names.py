@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import rowmill
-from rowmill.engine.run import run
+from rowmill.host import run
 from support import read_jsonl
 from support.live import jobs_of, sync, write_job
 from support.memory import Memory

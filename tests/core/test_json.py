@@ -2,7 +2,8 @@ from decimal import Decimal
 
 import pytest
 
-from rowmill import BadRowError, decode_json, encode_json
+from rowmill import BadRowError
+from rowmill.toolkit import decode_json, encode_json
 
 
 @pytest.mark.parametrize(

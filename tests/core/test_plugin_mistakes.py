@@ -3,7 +3,8 @@
 import pytest
 
 import rowmill
-from rowmill import Batch, Change, Field, Match, Op, Schema, Type, component, option, testing
+from rowmill import Batch, Change, Field, Op, Schema, Type, component, option, testing
+from rowmill.toolkit import Match
 from support import read_jsonl, rowmill_cli
 from support.memory import Memory
 
@@ -150,11 +151,11 @@ def test_a_load_s_member_on_a_destination():
     jsonl = rowmill.Registry.installed().find(rowmill.Kind.DESTINATION, "jsonl")
     found = problems(
         testing.check_destination,
-        with_members(jsonl, forgets=True),
+        with_members(jsonl, rows_expire=True),
         {"path": "out.jsonl"},
         read_back=lambda folder, table: read_jsonl(folder / "out.jsonl"),
     )
-    assert "`forgets` is set on the Destination" in found["misplaced members"]
+    assert "`rows_expire` is set on the Destination" in found["misplaced members"]
 
 
 def test_members_that_a_transform_and_its_step_have_swapped(monkeypatch):

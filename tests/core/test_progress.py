@@ -2,7 +2,7 @@
 
 import rowmill
 from rowmill.cli.progress import _Pace
-from rowmill.engine.events import Progress
+from rowmill.engine.reporting.events import Progress
 
 
 def shown(*moments):

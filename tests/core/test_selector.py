@@ -1,6 +1,6 @@
 import pytest
 
-from rowmill import Selector
+from rowmill.toolkit import Selector
 
 
 def selects(rule, *path, **options):

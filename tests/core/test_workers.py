@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import rowmill
-from rowmill.engine import division
+from rowmill.engine.moving import parallelism
 from support import ROWMILL, read_jsonl, rowmill_cli
 from support.dividing import (
     HASH,
@@ -72,8 +72,8 @@ def test_what_cannot_be_divided_runs_in_one_process_and_is_named():
 @pytest.fixture
 def large_job(monkeypatch):
     """Files that count as large, on a machine that counts as having four cores."""
-    monkeypatch.setattr(division, "_DOCUMENT_BYTES_PER_WORKER", 2**18)
-    monkeypatch.setattr(division, "usable_cores", lambda: 4)
+    monkeypatch.setattr(parallelism, "_DOCUMENT_BYTES_PER_WORKER", 2**18)
+    monkeypatch.setattr(parallelism, "usable_cores", lambda: 4)
     for name in "ab":
         rowmill.resource(ROWS).run(rowmill.destination("jsonl", path=f"in/{name}.jsonl"))
     return rowmill.read("jsonl", path="in/*.jsonl")

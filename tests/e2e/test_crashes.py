@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 import rowmill
-from rowmill.engine.run import run
+from rowmill.host import run
 from support import KEY, parse_jsonl, read_jsonl, rowmill_cli
 from support.crashing import PHASES, crasher
 from support.sql_targets import database_of, tables_of
@@ -141,7 +141,7 @@ def test_the_run_after_a_kill_gives_exactly_the_source(request, postgres, crash,
         phase = phases[number % len(phases)]
         shop.change(updates=updates, deletes=deletes)
         if chance.random() < 0.2:
-            rowmill.reset(jobs)
+            rowmill.host.reset(jobs)
         # The first kill in a commit falls at its end, which tells how many moments it has.
         moment = chance.randrange(lengths[phase]) if phase in lengths else 10**9
         if (reached := crash(Path("job.yaml").absolute(), phase, moment)) <= moment:
@@ -167,7 +167,7 @@ def test_a_run_without_new_rows_completes_a_killed_commit(request, postgres, cra
     while True:  # backwards, to where the old files are still there
         shop.change(updates=False, deletes=False)
         run(jobs)
-        rowmill.reset(jobs)
+        rowmill.host.reset(jobs)
         moment = crash(Path("job.yaml").absolute(), "commit", moment) - 12
         is_half_done = len(read()) != len(shop.hashed("ab"))
         assert run(jobs).written == 0
@@ -185,7 +185,7 @@ def test_a_second_run_is_refused(request, postgres, kind):
     jobs, refusals = write_job(source, output), []
 
     def meanwhile(event):
-        if isinstance(event, rowmill.BatchRead) and not refusals:
+        if isinstance(event, rowmill.events.BatchRead) and not refusals:
             refusals.append(rowmill_cli("run", "job.yaml", code=1).stderr)
 
     run(jobs, on_event=meanwhile)

@@ -35,7 +35,7 @@ def without_help(label, component):
     if not component.__doc__:  # a base class's does not count
         yield label
     for path, group in reference.option_groups(component).items():
-        for name, option in rowmill.options_of(group).items():
+        for name, option in rowmill.host.options_of(group).items():
             if not option.help.strip():
                 yield f"{label}: {f'{path}.{name}'.lstrip('.')}"
 
@@ -112,7 +112,7 @@ def mistakes(registry, tmp_path_factory):
 
     def find(text):
         (folder / "block.yaml").write_text(dedent(text))
-        value = rowmill.read_yaml(folder / "block.yaml").value or {}
+        value = rowmill.host.read_yaml(folder / "block.yaml").value or {}
         job = {"transform": value} if isinstance(value, list) else value
         return [f"{error.json_path}: {error.message}" for error in validator.iter_errors(job)]
 

@@ -5,6 +5,7 @@ import re
 import tomllib
 from configparser import ConfigParser
 from importlib.util import resolve_name
+from inspect import ismodule
 
 import pytest
 
@@ -34,6 +35,14 @@ def uses(member):
         file = path.relative_to(member / "src")
         for line, name in names_used(path.read_bytes(), ".".join(file.parent.parts)):
             yield file, line, name.split(".")
+
+
+def is_public(parts):
+    """`rowmill` lists its names, and so does each module among them, such as `toolkit`."""
+    if not parts or parts[0] not in rowmill.__all__:
+        return not parts
+    inner = getattr(rowmill, parts[0])
+    return not (parts[1:] and ismodule(inner)) or parts[1] in inner.__all__
 
 
 def project(member):
@@ -73,7 +82,7 @@ class TestPlugin:
         wrong = [
             f"{file}:{line} uses {'.'.join(name)}"
             for file, line, name in uses(plugin)
-            if name[0] == "rowmill" and name[1:] and name[1] not in rowmill.__all__
+            if name[0] == "rowmill" and not is_public(name[1:])
         ]
         assert wrong == []
 

@@ -57,7 +57,7 @@ def test_a_follower_commits_the_old_rows_or_the_new_and_nothing_between(pg, migr
     seen = []
 
     def look(event):
-        if isinstance(event, rowmill.Committed):
+        if isinstance(event, rowmill.events.Committed):
             seen.append(pg.held()[::2])
 
     before = pg.wanted()[::2]
@@ -223,6 +223,16 @@ def test_a_cursor_back_fills_where_rows_merge_and_leaves_history_alone(pg, delet
     assert sync(job).total.written == 0
     if not deletes:
         assert [row["id"] for row in pg.log()] == [1, 2, 3, 4]
+
+
+def test_a_reconciling_cursor_follows_a_new_primary_key(pg):
+    incremental = {"cursor": "n", "deletes": "reconcile"}
+    source = "sql", {"url": pg.source.url, "table": "t", "incremental": incremental}
+    sync(job := write_job(source, [("sql", {"url": pg.copy.url})]))
+    pg.source.execute("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (code)")
+    pg.source.execute("UPDATE t SET id = 7, n = 9 WHERE id = 1")
+    sync(job)
+    assert table_rows(pg.copy, "SELECT * FROM t") == pg.wanted()[0]
 
 
 def test_a_reconciling_cursor_removes_a_row_that_turns_bad(pg):

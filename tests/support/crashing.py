@@ -65,7 +65,7 @@ def _run_and_die(job_file, wanted, moment, report):
         return enter
 
     for name in PHASES[1:]:
-        setattr(Rounds, name, entering(name, getattr(Rounds, name)))
+        setattr(JobRun, name, entering(name, getattr(JobRun, name)))
     jobs = rowmill.load_jobs(Path(job_file), REGISTRY)
     threading.setprofile(watch)
     sys.setprofile(watch)
@@ -90,8 +90,8 @@ if __name__ == "__main__":
     import importlib
 
     import rowmill
-    from rowmill.engine.rounds import Rounds
-    from rowmill.engine.run import run
+    from rowmill.engine.running.job_run import JobRun
+    from rowmill.host import run
 
     REGISTRY = rowmill.Registry.installed()
     for kind in rowmill.Kind:

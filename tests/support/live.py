@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import rowmill
-from rowmill.engine.run import run
+from rowmill.host import run
 from support.servers import postgres_server, required
 
 LOGICAL = {"wal_level": "logical", "wal_writer_delay": "10ms"}

@@ -6,7 +6,7 @@ from pathlib import Path
 import attrs
 
 import rowmill
-from rowmill.engine.run import run
+from rowmill.host import run
 from support.memory import Batches
 
 REGISTRY = rowmill.Registry.installed()

@@ -4,7 +4,7 @@ import attrs
 
 import rowmill
 from rowmill import Batch, Change, Op
-from rowmill.engine.run import run
+from rowmill.host import run
 
 
 @attrs.frozen

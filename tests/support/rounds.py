@@ -5,7 +5,8 @@ from collections.abc import Callable
 import attrs
 
 import rowmill
-from rowmill import Batch, Field, Next, Schema, Type
+from rowmill import Batch, Field, Schema, Type
+from rowmill.toolkit import Next
 
 NUMBERS = Schema("t", [Field("n", Type.INTEGER)], key=("n",))
 

@@ -53,5 +53,5 @@ class Stream:
         return self.run([schema], *([inserts(schema, *rows)] if rows else []), **options)
 
     def reset(self, schema):
-        rowmill.reset([job_for(self.script([schema]), self.target, **self.options)])
+        rowmill.host.reset([job_for(self.script([schema]), self.target, **self.options)])
         self.runs = 0

@@ -9,8 +9,9 @@ import attrs
 import duckdb
 
 import rowmill
-from rowmill import Batch, Change, Next, Op
-from rowmill.engine.run import run
+from rowmill import Batch, Change, Op
+from rowmill.host import run
+from rowmill.toolkit import Next
 
 
 @dataclass(frozen=True)

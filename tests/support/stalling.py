@@ -17,7 +17,7 @@ def stalled(path):
     has_stalled, may_go_on = threading.Event(), threading.Event()
 
     def stall(event):
-        if isinstance(event, rowmill.BatchRead):
+        if isinstance(event, rowmill.events.BatchRead):
             has_stalled.set()
             may_go_on.wait()
 

@@ -5,7 +5,8 @@ from decimal import Decimal
 
 from hypothesis import strategies as st
 
-from rowmill import Field, Schema, Type, encode_json, own_row
+from rowmill import Field, Schema, Type
+from rowmill.toolkit import encode_json, own_row
 
 NAMES = ["id", "email", "Email ", "Größe", "Maße", "^a$", "*", "doc", "a.b", ""]
 names = st.sampled_from(NAMES)

@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 
     import click
 
-    from rowmill.components.destination import Destination
-    from rowmill.components.guard import Guard
-    from rowmill.components.key_builder import KeyBuilder
-    from rowmill.components.language import Language
-    from rowmill.components.runner import Runner
-    from rowmill.components.source import Source
-    from rowmill.components.transform import Transform
+    from rowmill.contracts.destination import Destination
+    from rowmill.contracts.guard import Guard
+    from rowmill.contracts.key_builder import KeyBuilder
+    from rowmill.contracts.language import Language
+    from rowmill.contracts.runner import Runner
+    from rowmill.contracts.source import Source
+    from rowmill.contracts.transform import Transform
 
 API_VERSION: Final = 1
 """Rises when a hook or contract changes so that plugins must too. See `ROWMILL_API` in the docs."""
@@ -96,6 +96,6 @@ def rowmill_hookspecs() -> object:
 
 
 @hookspec
-def rowmill_commands() -> Iterable[click.Command]:
-    """Return commands to add to the command line."""
+def rowmill_commands() -> Iterable[click.Command] | Mapping[str, Iterable[click.Command]]:
+    """Return commands for the command line: a list, or lists by their heading in `--help`."""
     raise NotImplementedError

@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 import rowmill
-from rowmill.engine.run import run
+from rowmill.host import run
 
 registry = rowmill.Registry()
 for name in sys.argv[1:]:

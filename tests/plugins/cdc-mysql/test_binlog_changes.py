@@ -92,7 +92,7 @@ def test_a_snapshot_cut_short_leaves_nothing_stale(db, redis):
     job = write_job(cdc(db), [("redis", {"url": redis.url, "key": key})])
 
     def interrupt(event):
-        if isinstance(event, rowmill.BatchRead) and len(event.batch) < 100:
+        if isinstance(event, rowmill.events.BatchRead) and len(event.batch) < 100:
             eventually(lambda: redis.client.exists("a", "b") == 2)
             raise KeyboardInterrupt
 
@@ -172,7 +172,10 @@ def test_outputs_at_different_positions_converge(db, redis, tmp_path):
     assert (copied(), redis.contents()) == (in_source(db), as_hashes(db))
     ops = [entry["_op"] for entry in read_jsonl(tmp_path / "out" / "t")]
     assert ops == ["snapshot"] * 3 + ["delete", "delete", "update"]
-    assert len({each.facts["position"] for each in rowmill.standings(*jobs_of(job))}) == 1
+    assert (
+        len({each.facts["position"] for each in rowmill.host.checkpoint_statuses(*jobs_of(job))})
+        == 1
+    )
 
 
 def test_a_large_transaction_comes_in_batches_and_commits_whole(db):
@@ -180,9 +183,9 @@ def test_a_large_transaction_comes_in_batches_and_commits_whole(db):
     db.execute("INSERT INTO t SELECT seq, seq FROM seq_4_to_25000")
     events = []
     sync(job, on_event=events.append)
-    sizes = [len(event.batch) for event in events if isinstance(event, rowmill.BatchRead)]
+    sizes = [len(event.batch) for event in events if isinstance(event, rowmill.events.BatchRead)]
     assert max(sizes) < 1.1 * rowmill.BATCH_ROWS
-    assert sum(isinstance(event, rowmill.Committed) for event in events) == 1
+    assert sum(isinstance(event, rowmill.events.Committed) for event in events) == 1
     assert copied() == in_source(db)
 
 
@@ -224,7 +227,7 @@ def test_the_commands(db):
     job = write_job(cdc(db), [LOG], [("hash", {"fields": ["name"]})])
     assert '"id"' in rowmill_cli("preview", job).stdout
     sync(job)
-    assert rowmill.standings(*jobs_of(job))[0].facts["lag"] == "none"
+    assert rowmill.host.checkpoint_statuses(*jobs_of(job))[0].facts["lag"] == "none"
     db.execute("UPDATE t SET name = 'plain secret'; DELETE FROM t")
     assert "bytes of log" in rowmill_cli("status", "--dir", job.parent).stdout
     assert "plain secret" not in rowmill_cli("run", job).stderr

@@ -96,7 +96,7 @@ def test_rows_that_the_log_hides_stop_the_run_until_reset(db, tmp_path, sql, cau
     with pytest.raises(rowmill.RunError, match=f"{cause}.*rowmill reset") as failure:
         sync(job)
     assert "secret" not in str(failure.value)
-    rowmill.reset(jobs_of(job))
+    rowmill.host.reset(jobs_of(job))
     sync(job)
     rows = [(row["id"], row["name"]) for row in read_jsonl(tmp_path / "out" / "t")]
     assert rows == db.execute("SELECT * FROM t")
@@ -119,7 +119,9 @@ def test_a_purged_log(db):
     def is_purged():  # the server keeps a file while a closed replica's thread lingers
         db.execute(f"{WRITE}; DELETE FROM t; INSERT INTO t VALUES (1, 'a'); FLUSH LOGS")
         db.execute("PURGE BINARY LOGS TO %s", [db.execute("SHOW MASTER STATUS")[0][0]])
-        return "purged" in rowmill.standings(*jobs_of(job))[0].facts.get("problem", "")
+        return "purged" in rowmill.host.checkpoint_statuses(*jobs_of(job))[0].facts.get(
+            "problem", ""
+        )
 
     eventually(is_purged)
     with pytest.raises(rowmill.RunError, match=r"purged.*rowmill reset"):
@@ -141,7 +143,9 @@ def test_another_server_and_a_filtered_log(db):
     with required(mariadb_server(settings)) as other:
         other.execute(TABLE)
         assert "remove every binlog_ignore_db" in problems_of(job := write_job(cdc(other), [LOG]))
-        assert "another server" in rowmill.standings(*jobs_of(job))[0].facts["problem"]
+        assert (
+            "another server" in rowmill.host.checkpoint_statuses(*jobs_of(job))[0].facts["problem"]
+        )
     with pytest.raises(rowmill.TransientError):
         sync(write_job(cdc(other), [LOG], retries=0))
 

@@ -292,9 +292,9 @@ def test_a_follower_notices_a_frozen_server_and_goes_on_after_it(logging_mariadb
     db.execute(f"{TABLES}; INSERT INTO u VALUES (1)")
     sync(path := job_on(db, f"{db.url}?connect_timeout=1"))
     with following(jobs_of(path), on_event=events.append):
-        eventually(lambda: any(isinstance(each, rowmill.Committed) for each in events))
+        eventually(lambda: any(isinstance(each, rowmill.events.Committed) for each in events))
         with frozen(process_of(db)):
-            eventually(lambda: any(isinstance(each, rowmill.Retrying) for each in events))
+            eventually(lambda: any(isinstance(each, rowmill.events.Retrying) for each in events))
         db.execute("INSERT INTO t (n) VALUES (1)")
         eventually(lambda: Path("out/t").exists() and read_jsonl(Path("out/t")))
     assert_copied(db, path)

@@ -81,5 +81,5 @@ def test_mysql_itself(mysql, redis, tmp_path):
         mysql.execute(f"SET {setting}; {write}")
         with pytest.raises(rowmill.RunError, match=f"another {setting.split()[0]}.*reset"):
             sync(job)
-        rowmill.reset(jobs_of(job))
+        rowmill.host.reset(jobs_of(job))
         sync(job)

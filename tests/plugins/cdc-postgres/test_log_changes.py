@@ -200,7 +200,7 @@ def test_a_transaction_of_many_batches_arrives_in_order_with_its_time(users, job
         DELETE FROM users WHERE id > 10""")
     events = []
     sync(path, on_event=events.append)
-    batches = [event.batch for event in events if isinstance(event, rowmill.BatchRead)]
+    batches = [event.batch for event in events if isinstance(event, rowmill.events.BatchRead)]
     assert max(map(len, batches)) <= rowmill.BATCH_ROWS
     assert 0 < (batches[0].committed_at[0] - started).total_seconds() < 60
     assert field(redis, "age") == {"1": "1", "2": "2", "10": "10"}

@@ -12,7 +12,7 @@ import pytest
 
 import rowmill
 from rowmill import RunError, TransientError
-from rowmill.engine.ledger import Ledger
+from rowmill.engine.resuming.checkpoints import Checkpoints
 from rowmill_cdc_postgres.server import Server
 from support import read_jsonl
 from support.following import eventually, following
@@ -147,7 +147,7 @@ def test_a_follower_notices_a_frozen_server_and_goes_on_after_it(own, is_whole):
             others = own.execute("SELECT pid FROM pg_stat_activity")
             processes = [postmaster_of(own), *(process for (process,) in others)]
         with frozen(*processes):
-            eventually(lambda: any(isinstance(each, rowmill.Retrying) for each in events))
+            eventually(lambda: any(isinstance(each, rowmill.events.Retrying) for each in events))
         own.execute("INSERT INTO t VALUES (1)")
         eventually(lambda: Path("out/t").exists() and ids() == [1])
 
@@ -186,10 +186,10 @@ def test_a_slot_that_was_idle_too_long_is_named_as_such(own):
 
 def test_a_deploy_while_the_follower_commits_and_reconnects(db, monkeypatch):
     sync(path := job_on(db))
-    read_checkpoints = Ledger.__init__
+    read_checkpoints = Checkpoints.__init__
 
     def then_the_follower_moves_on(*args, **options):
-        monkeypatch.setattr(Ledger, "__init__", read_checkpoints)
+        monkeypatch.setattr(Checkpoints, "__init__", read_checkpoints)
         read_checkpoints(*args, **options)
         [(end,)] = db.execute("INSERT INTO t VALUES (1) RETURNING pg_current_wal_insert_lsn()")
         eventually(lambda: db.execute(f"{READERS} AND confirmed_flush_lsn > '{end}'"))
@@ -198,7 +198,7 @@ def test_a_deploy_while_the_follower_commits_and_reconnects(db, monkeypatch):
 
     with following(jobs_of(path)) as follower:
         eventually(lambda: db.execute(READERS))
-        monkeypatch.setattr(Ledger, "__init__", then_the_follower_moves_on)
+        monkeypatch.setattr(Checkpoints, "__init__", then_the_follower_moves_on)
         follower.switch(jobs_of(path))
         db.execute("INSERT INTO t VALUES (2)")
         eventually(lambda: ids() == [1, 2])

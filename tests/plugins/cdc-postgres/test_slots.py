@@ -34,10 +34,10 @@ def test_only_a_run_creates_anything_and_reset_drop_removes_it(users, job):
     assert "Ann" in rowmill_cli("preview", path).stdout
     assert created(users) == []
     assert "created the replication slot" in rowmill_cli("run", path).stderr
-    [standing] = rowmill.standings(jobs_of(path)[0])
+    [standing] = rowmill.host.checkpoint_statuses(jobs_of(path)[0])
     assert created(users) == [(standing.facts["slot"],)] * 2
     assert {"lag", "log held by the slot"} <= standing.facts.keys()
-    rowmill.reset(jobs_of(path), drop=True)
+    rowmill.host.reset(jobs_of(path), drop=True)
     assert created(users) == []
 
 
@@ -45,10 +45,10 @@ def test_the_slot_is_dropped_even_if_the_output_is_gone(users, job):
     sync(job())
     path = job(outputs=[("redis", {"url": f"redis://127.0.0.1:{free_port()}"})])
     with pytest.raises(RunError, match="cannot reach Redis"):
-        rowmill.reset(jobs_of(path))
+        rowmill.host.reset(jobs_of(path))
     assert len(created(users)) == 2
     with pytest.raises(RunError, match=r"cannot reach Redis.*\nNo output was reset"):
-        rowmill.reset(jobs_of(path), drop=True)
+        rowmill.host.reset(jobs_of(path), drop=True)
     assert created(users) == []
 
 
@@ -158,7 +158,7 @@ def test_a_lost_slot_stops_the_run_until_a_reset(users, job, redis, damage):
         users.execute(statement)
     with pytest.raises(RunError, match=r"mine .* changes may be missing; run 'rowmill reset'"):
         sync(path)
-    rowmill.reset(jobs_of(path))
+    rowmill.host.reset(jobs_of(path))
     sync(path)
     assert len(redis.contents()) == 3
 
@@ -176,7 +176,7 @@ def test_a_slow_output_outlasts_the_servers_patience(users, job, redis):
     sync(path := job())
     users.execute(f"ALTER DATABASE {users.name} SET wal_sender_timeout = '100ms'")
     users.execute("INSERT INTO users VALUES (3)")
-    sync(path, on_event=lambda event: time.sleep(0.5 * isinstance(event, rowmill.BatchRead)))
+    sync(path, on_event=lambda event: time.sleep(0.5 * isinstance(event, rowmill.events.BatchRead)))
     assert len(redis.contents()) == 3
 
 
@@ -189,13 +189,13 @@ def test_each_project_has_a_slot_that_moves_with_it(users, job):
     users.execute("INSERT INTO users VALUES (3)")
     moved = Path("moved/job.yaml").absolute()
     assert sync(moved).tables["users"].read == 1
-    rowmill.reset(jobs_of(moved), drop=True)
+    rowmill.host.reset(jobs_of(moved), drop=True)
     assert len(created(users)) == 2
 
 
 def test_a_snapshot_that_was_cut_short_leaves_nothing_stale(users, job, redis):
     def fail_at_the_end(event):
-        if isinstance(event, rowmill.Progress):
+        if isinstance(event, rowmill.events.Progress):
             while len(redis.contents()) < 2:
                 time.sleep(0.01)
             raise KeyboardInterrupt

@@ -10,10 +10,10 @@ import pytest
 
 import rowmill
 import rowmill_hash
-from rowmill.engine.assignment import Assignment
-from rowmill.engine.division import divide
-from rowmill.engine.plan import planned
-from rowmill.engine.tasks import move_partitions
+from rowmill.engine.planning.planner import planned
+from rowmill.workers.serialized_job import SerializedJob
+from rowmill.workers.task_split import divide
+from rowmill.workers.tasks import move_partitions
 from rowmill_dask.cluster import is_private
 from support import read_jsonl, rowmill_cli
 from support.clusters import dask_cluster
@@ -110,8 +110,8 @@ def test_a_task_refuses_an_input_file_that_is_no_longer_the_runs():
     Path("in.jsonl").write_text('{"n": 1}\n')
     job = rowmill.read("jsonl", path="in.jsonl").job([rowmill.destination("jsonl", path="out")])
     with planned([job]) as [plan]:
-        source, [task] = divide(plan, plan.outlets, plan.partitions(plan.demand), 1)
-        assignment = Assignment.of(plan, source)
+        source, [task] = divide(plan, plan.outputs, plan.partitions(plan.demand), 1)
+        assignment = SerializedJob.of(plan, source)
         Path("other.jsonl").write_text('{"n": 2}\n')
         os.utime("other.jsonl", (0, 0))
         Path("other.jsonl").replace("in.jsonl")

@@ -161,7 +161,7 @@ def test_files_may_grow_and_rotate_but_not_be_edited():
     append(lines[2])
     Path("events.1.jsonl.gz").write_bytes(gzip.compress(FILE.read_bytes()))
     FILE.write_text(lines[3])
-    assert rowmill.standings(*jobs_of(job))[0].facts["lag"] == "2 events"
+    assert rowmill.host.checkpoint_statuses(*jobs_of(job))[0].facts["lag"] == "2 events"
     sync(job)
     append("", lines[4])
     sync(job)
@@ -288,7 +288,7 @@ def test_redis_streams_in_both_formats_resume(redis):
     redis.client.xtrim("shop.users", 0, approximate=False)
     add("shop.users", {'{"id": 0}': event("d")})
     add("shop.users", {'{"id": 0}': "default"})
-    assert rowmill.standings(*jobs_of(job))[0].facts["lag"] == "2 events"
+    assert rowmill.host.checkpoint_statuses(*jobs_of(job))[0].facts["lag"] == "2 events"
     assert sync(job).total.read == 1
     assert copied() == [(number, "Kim") for number in range(1, 1200)]
     assert copied("staff") == [(1, "Kim")]

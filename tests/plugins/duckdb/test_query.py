@@ -16,7 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rowmill
-from rowmill import Batch, Change, Field, JobError, Op, RunError, Schema, Type, encode_json
+from rowmill import Batch, Change, Field, JobError, Op, RunError, Schema, Type
+from rowmill.toolkit import encode_json
 from support import ROWMILL, parse_jsonl, read_jsonl, rowmill_cli
 from support.memory import Batches, Memory, as_columns
 from support.strategies import json_values
@@ -381,7 +382,7 @@ def test_the_summary_preview_and_trace(tmp_path):
     assert parse_jsonl(done.stdout) == [{"total": 4950}]
     assert "100 read, 1 written, 0 filtered" in done.stderr
     assert "rows in 100, rows out 1" in done.stderr
-    [batch] = rowmill.stream(
+    [batch] = rowmill.host.stream(
         rowmill.load_jobs(tmp_path / "job.yaml", rowmill.Registry.installed()), limit=2
     )
     assert batch.documents() == [{"total": 4950}]
@@ -391,7 +392,7 @@ def test_the_summary_preview_and_trace(tmp_path):
 def test_a_sort_larger_than_its_memory_spills_to_a_private_folder(scratch):
     sql = "SELECT i, repeat(md5(i::TEXT), 4) AS t FROM range(700_000) n(i) ORDER BY t"
     rows = rowmill.resource([{}], name="t").add_step("query", sql=sql, memory_megabytes=64)
-    batches = rowmill.stream([rows.job()])
+    batches = rowmill.host.stream([rows.job()])
     last = next(batches).documents()[-1]["t"]
     [folder] = scratch.iterdir()
     assert folder.stat().st_mode & 0o777 == 0o700

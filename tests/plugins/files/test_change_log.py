@@ -54,7 +54,7 @@ def test_columns_name_what_is_unchanged(disk, uses, listed):
 def test_changes_in_columns_are_logged_alike(disk):
     logged = [entry for entry in LOG[1:5] if not entry["_unchanged"]]
     batch = as_columns(SCHEMA, [{"id": entry["id"], "bio": entry["bio"]} for entry in logged])
-    marks = [rowmill.Mark(Op(entry["_op"])) for entry in logged]
+    marks = [rowmill.toolkit.Mark(Op(entry["_op"])) for entry in logged]
     marked = attrs.evolve(batch, marks=marks, positions=batch.positions.gather([0, 1, 1]))
     rowmill.read(Batches([marked])).run(disk.to())
     assert read_jsonl(Path("out/t")) == logged

@@ -56,7 +56,7 @@ def test_a_changed_file_stops_the_job_until_a_reset(files):
     deliver(files, "a", 1, 2)
     with pytest.raises(JobError, match=r"a.jsonl has changed.*rowmill reset"):
         new(files).run(files.to())
-    rowmill.reset([new(files).job([files.to()])])
+    rowmill.host.reset([new(files).job([files.to()])])
     new(files).run(files.to())
     assert files.numbers() == [1, 2]
 

@@ -10,7 +10,7 @@ import pytest
 
 import rowmill
 from rowmill import Batch, Context, JobError, RunError
-from rowmill.engine.run import run
+from rowmill.host import run
 from rowmill_jsonl.destination import JsonlDestination
 from support import read_jsonl
 from support.rounds import NUMBERS, Numbers
@@ -21,7 +21,7 @@ def load(output, end, **options):
 
 
 def reset(output):
-    rowmill.reset([rowmill.read(Numbers(0)).job([output])])
+    rowmill.host.reset([rowmill.read(Numbers(0)).job([output])])
 
 
 def as_another_job(output, number):
@@ -103,7 +103,7 @@ def test_outputs_that_share_a_folder_have_a_checkpoint_each(disk):
     with pytest.raises(JobError, match=r"'tables' changed.*rowmill reset"):
         run(job(["a", "b"]))
     assert disk.numbers("out/a") == disk.numbers("out/b") == [0, 1]
-    rowmill.reset(job(["a", "b"]))
+    rowmill.host.reset(job(["a", "b"]))
     assert [run(job(["a", "b"])).written for _ in range(2)] == [4, 0]
     assert disk.numbers("out/a") == disk.numbers("out/b") == [0, 1]
 

@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 
 import rowmill
-from rowmill import Batch, Change, Field, ForeignKey, JobError, Op, Schema, Type
+from rowmill import Batch, Change, Field, JobError, Op, Schema, Type
+from rowmill.toolkit import ForeignKey
 from support import rowmill_cli
 from support.live import sync, write_job
 from support.memory import Batches, Memory

@@ -66,7 +66,7 @@ def test_a_new_column_stops_the_run_until_it_is_accepted():
 
 def test_only_a_successful_run_of_a_protecting_job_writes_the_file():
     sync(write_job(SHOP, [OUT]))
-    list(rowmill.stream(jobs_of(write_job(SHOP, [OUT], [HASH]))))
+    list(rowmill.host.stream(jobs_of(write_job(SHOP, [OUT], [HASH]))))
     with pytest.raises(rowmill.RunError):
         sync(write_job(SHOP, [OUT], [HASH, ("cast", {"field": "email", "to": "date"})]))
     assert not ACCEPTED.exists()
@@ -115,7 +115,7 @@ def test_a_new_table_stops_or_is_left_out():
     assert list(users()[0]) == ["id", "email"]
     assert not Path("out/cards").exists()
     assert b"secret" not in Path("copy.sqlite").read_bytes()
-    assert "secret" not in str([batch.documents() for batch in rowmill.stream(jobs_of(job))])
+    assert "secret" not in str([batch.documents() for batch in rowmill.host.stream(jobs_of(job))])
     assert listed() == {"users": ["email", "id"]}
 
 
@@ -149,7 +149,7 @@ def test_the_checkpoint_stands_in_for_a_file_that_cannot_be_saved(monkeypatch):
         shutil.rmtree(".rowmill")
         with pytest.raises(JobError, match="'tax_no'"):
             sync(job)
-        rowmill.reset(jobs_of(job))
+        rowmill.host.reset(jobs_of(job))
 
 
 def test_an_incremental_job_may_start_to_drop_without_a_reset():

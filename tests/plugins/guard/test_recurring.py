@@ -235,5 +235,5 @@ def test_chinook_has_two_true_hits():
     steps = [("hash", {"fields": ["Email", "Phone", "*Address", "*PostalCode"]})]
     job = write_job(source, [("jsonl", {"path": "out/"})], steps, on_error="reject")
     assert sync(job).total.rejected == 2
-    reasons = {record["reason"] for record in rowmill.saved_rejects(jobs_of(job)[0])}
+    reasons = {record["reason"] for record in rowmill.host.saved_rejects(jobs_of(job)[0])}
     assert [reason.split()[-1] for reason in reasons] == ["[Customer.Fax]"]

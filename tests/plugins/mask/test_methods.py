@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rowmill
-from rowmill import JSON_NULL, BadRowError, Batch, Context, Field, Index, JobError, Schema, Type
+from rowmill import JSON_NULL, BadRowError, Batch, Context, Field, JobError, Schema, Type
+from rowmill.toolkit import Index
 from rowmill_mask.transform import Mask
 from support import KEY
 from support.memory import as_columns

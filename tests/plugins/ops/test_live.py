@@ -206,13 +206,13 @@ def test_lag_is_the_age_of_the_newest_change_and_unknown_during_an_outage():
             yield attrs.evolve(rowmill.Batch.from_changes(NUMBERS, changes), committed_at=times)
 
         def acknowledge(self):
-            return rowmill.Next.ROUND
+            return rowmill.toolkit.Next.ROUND
 
     def on_event(event):
         if isinstance(event, rowmill.Following):
             seen.append(Vitals(event.job, event.follower))
         seen[0].note(event)
-        if isinstance(event, rowmill.Committed | rowmill.Retrying):
+        if isinstance(event, rowmill.events.Committed | rowmill.events.Retrying):
             lag = seen[0].figures()["lag_seconds"]
             seen.append(lag and round(lag / 3600))
 

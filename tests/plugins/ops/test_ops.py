@@ -109,9 +109,9 @@ def test_the_old_image_of_a_change_is_protected_too():
     batch = Batch.from_changes(Schema("people", fields, key=("id",)), changes)
     job = rowmill.Job(
         name="people",
-        source=rowmill.JobSource(uses="memory", label="source", component=Batches([batch])),
-        steps=(rowmill.JobStep(uses="drop", label="drop", component=Drop(fields=("email",))),),
-        outputs=(rowmill.JobOutput(uses="memory", label="output", component=Memory()),),
+        source=rowmill.host.JobSource(uses="memory", label="source", component=Batches([batch])),
+        steps=(rowmill.host.JobStep(uses="drop", label="drop", component=Drop(fields=("email",))),),
+        outputs=(rowmill.host.JobOutput(uses="memory", label="output", component=Memory()),),
     )
     update, delete = tracing.trace_jobs([job], limit=5)
     assert (update["operation"], delete["operation"]) == ("update", "delete")

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 import rowmill
-from rowmill.engine.run import run
+from rowmill.host import run
 from rowmill_ops import commands, history
 from support import read_jsonl, rowmill_cli
 from support.sql_targets import FileDatabase
@@ -96,7 +96,7 @@ def test_a_full_load_has_nothing_to_reset(shop):
 def test_the_history_is_bounded_and_may_be_damaged(shop, monkeypatch):
     monkeypatch.setattr(history, "KEPT_RUNS", 2)
     [job] = jobs()
-    rowmill.LocalState(job).create("history.json").write_text("{")
+    rowmill.host.LocalState(job).create("history.json").write_text("{")
     for _ in range(3):
         run([job])
     assert [each["written"] for each in history.runs(job)] == [0, 0]

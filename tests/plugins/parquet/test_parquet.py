@@ -239,6 +239,6 @@ def test_a_folder_from_the_command_line():
 
 def test_a_long_value_that_is_stored_once_comes_in_small_batches():
     pq.write_table(pa.table({"text": ["x" * 2**18] * 64}), "in.parquet")
-    batches = list(rowmill.stream([rowmill.read("parquet", path="in.parquet").job()]))
+    batches = list(rowmill.host.stream([rowmill.read("parquet", path="in.parquet").job()]))
     assert sum(map(len, batches)) == 64
-    assert max(map(len, batches)) * 2**18 <= rowmill.BATCH_BYTES
+    assert max(map(len, batches)) * 2**18 <= rowmill.toolkit.BATCH_BYTES

@@ -91,7 +91,7 @@ def test_a_removed_column_gets_out_through_no_old_image(apply, redis):
     written = apply(changes, step("remove_field", field="after.ship"), output=log)
     assert written["log"][2] == {"id": "1", "metres": "40", "op_code": "d"}
     jobs = load(write_folder(redis, {}), Batch.from_changes(BERTHS, changes))
-    previewed = [batch.documents() for batch in rowmill.stream(jobs)]
+    previewed = [batch.documents() for batch in rowmill.host.stream(jobs)]
     shown = repr([written, previewed, trace_jobs(jobs, limit=9)])
     assert "Tern" not in shown
     assert "Auk" not in shown

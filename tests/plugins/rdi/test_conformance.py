@@ -7,7 +7,8 @@ import attrs
 import pytest
 
 import rowmill
-from rowmill import Batch, Column, Schema, Type
+from rowmill import Batch, Schema, Type
+from rowmill.toolkit import Column
 from support.memory import Memory, as_columns
 from support.rdi import jmespath, job, load, write_folder
 
@@ -43,8 +44,8 @@ def test_case(case, redis):
             outputs=(attrs.evolve(loaded.outputs[0], component=Memory()),),
         )
         events = []
-        results = list(rowmill.stream([loaded], on_event=events.append))
+        results = list(rowmill.host.stream([loaded], on_event=events.append))
         # As text, 1, 1.0, True and "1" differ, as do two orders of the fields.
         assert repr([row for b in results for row in b.documents()]) == repr(case["expected"])
-        places = [event.place for event in events if isinstance(event, rowmill.RowRejected)]
+        places = [event.place for event in events if isinstance(event, rowmill.events.RowRejected)]
         assert sorted(places) == [f"t, row {index + 1}" for index in case["rejected"]]

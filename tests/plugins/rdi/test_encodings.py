@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rowmill import Column, Context, Field, Type, saved_rejects
+from rowmill import Context, Field, Type
+from rowmill.host import saved_rejects
+from rowmill.toolkit import Column
 from rowmill_rdi.encodings import Encodings
 from support.rdi import jmespath, job, load, run_folder, sql, step, write_folder
 

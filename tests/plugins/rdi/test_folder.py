@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from rowmill import JobError, RunError, saved_rejects
+from rowmill import JobError, RunError
+from rowmill.host import saved_rejects
 from rowmill_ops.tracing import trace_jobs
 from support import parse_jsonl, rowmill_cli, shared_data
 from support.rdi import (

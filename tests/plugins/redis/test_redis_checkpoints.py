@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import rowmill
-from rowmill.engine.run import run
+from rowmill.host import run
 from support.live import sync, write_job
 from support.redis_jobs import template
 from support.rounds import Numbers
@@ -60,7 +60,7 @@ def test_an_emptied_server_gets_every_row_again(redis):
 
 def test_after_a_reset_a_stale_key_stops_the_run_until_it_is_deleted(redis):
     run([job(redis, 3)])
-    rowmill.reset([job(redis, 2)])
+    rowmill.host.reset([job(redis, 2)])
     with pytest.raises(rowmill.RunError, match=r"delete the hash keys that match n:\*"):
         run([job(redis, 2)])
     assert redis.client.delete("n:2") == 1

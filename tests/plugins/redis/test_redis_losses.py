@@ -9,9 +9,9 @@ import pytest
 
 import rowmill
 from rowmill import RunError
-from rowmill.engine.events import Committed
-from rowmill.engine.follow import Follower
-from rowmill.engine.run import run
+from rowmill.engine.reporting.events import Committed
+from rowmill.follow.follower import Follower
+from rowmill.host import run
 from support import rowmill_cli
 from support.live import jobs_of, write_job
 from support.memory import as_columns

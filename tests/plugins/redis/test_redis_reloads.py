@@ -8,7 +8,7 @@ import pytest
 
 import rowmill
 from rowmill import Batch, Context, Field, JobError, RunError, Schema, Start, Type
-from rowmill.engine.run import run
+from rowmill.host import run
 from rowmill_keys.builders import PrimaryKey
 from rowmill_redis.destination import RedisDestination
 from support import rdi, rowmill_cli
@@ -53,7 +53,7 @@ def test_a_reload_equals_a_fresh_load(request, options, key, how):
     if how == "lost checkpoint":
         server.client.delete("rowmill:checkpoints")
     elif how == "reset":
-        rowmill.reset([job(server, Log([rows]), **options)])
+        rowmill.host.reset([job(server, Log([rows]), **options)])
     load(server, rows, then=[Batch.truncation(schema), rows], **options)
     assert server.contents() == fresh
 
@@ -137,7 +137,7 @@ def test_keys_of_no_known_shape_need_an_unchanged_key_or_a_reset(redis):
     follow(redis, Batch.truncation(USERS, ["id"]), THREE, key=COMPUTED)
     with pytest.raises(RunError, match="cannot tell from other data"):
         follow(redis, Batch.truncation(USERS, ["name"]), THREE, key=COMPUTED)
-    rowmill.reset([job(redis, Log([THREE]), key=COMPUTED)])
+    rowmill.host.reset([job(redis, Log([THREE]), key=COMPUTED)])
     assert "remain in Redis" in str(load(redis, EMPTIED, THREE, key=COMPUTED))
     assert len(redis.contents()) == 4
 

@@ -86,7 +86,7 @@ def test_only_a_follower_waits_for_an_unknown_host(opened, monkeypatch, scheme):
     monkeypatch.setattr(socket, "getaddrinfo", Mock(side_effect=socket.gaierror(-2, unknown)))
     with pytest.raises(RunError, match="check the host") as raised:
         opened(f"{scheme}://me@127.0.0.1:{free_port()}/shop", **ONE)
-    assert type(raised.value) is rowmill.UnavailableError
+    assert type(raised.value) is rowmill.toolkit.UnavailableError
 
 
 @pytest.mark.parametrize(

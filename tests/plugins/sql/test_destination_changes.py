@@ -1,4 +1,4 @@
-"""Rounds, changes and checkpoints in the `sql` destination."""
+"""JobRun, changes and checkpoints in the `sql` destination."""
 
 import pickle
 import random
@@ -8,7 +8,8 @@ import pymysql
 import pytest
 
 import rowmill
-from rowmill import Batch, Change, Field, ForeignKey, Index, Mark, Op, RunError, Schema, Type
+from rowmill import Batch, Change, Field, Op, RunError, Schema, Type
+from rowmill.toolkit import ForeignKey, Index, Mark
 from rowmill_sql.destination.component import SqlOutput
 from support.sql_targets import Script, inserts, job_for, load, rows_of, tables_of
 
@@ -109,7 +110,7 @@ def test_a_checkpoint_counts_only_while_its_rows_are_there(target, mode):
     target.execute("DROP TABLE users")
     assert loaded() == ([(0,), (1,)],) * 2
     target.execute("INSERT INTO log VALUES (7)")
-    rowmill.reset([job_for(source, target, mode=mode)])
+    rowmill.host.reset([job_for(source, target, mode=mode)])
     assert loaded() == ([(0,), (1,)],) * 2
 
 

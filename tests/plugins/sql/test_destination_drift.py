@@ -8,16 +8,8 @@ import attrs
 import pytest
 
 import rowmill
-from rowmill import (
-    Batch,
-    ForeignKey,
-    Index,
-    JobError,
-    Mark,
-    Op,
-    RunError,
-    Start,
-)
+from rowmill import Batch, JobError, Op, RunError, Start
+from rowmill.toolkit import ForeignKey, Index, Mark
 from rowmill_sql.destination.component import SqlOutput
 from support.sql_streams import ID, Stream, integer, number, reread, table, text
 from support.sql_targets import Script, inserts, job_for, load, rows_of, tables_of
@@ -179,7 +171,7 @@ def test_a_cursor_takes_any_type_after_the_reset_of_its_table(postgres):
     postgres.execute("ALTER TABLE s ALTER v TYPE int USING v::int")
     with pytest.raises(JobError, match="rowmill reset --table s"):
         load(source, postgres, table="t")
-    rowmill.reset([job_for(source, postgres, table="t")], tables=["s"])
+    rowmill.host.reset([job_for(source, postgres, table="t")], tables=["s"])
     load(source, postgres, table="t")
     assert rows_of(postgres, "t") == [(1, 7)]
 

@@ -7,7 +7,8 @@ from decimal import Decimal
 
 import pytest
 
-from rowmill import Batch, Change, Field, JobError, Mark, Op, RunError, Type
+from rowmill import Batch, Change, Field, JobError, Op, RunError, Type
+from rowmill.toolkit import Mark
 from support.sql_streams import ID, Stream, table, text
 from support.sql_targets import Script, inserts, load, rows_of
 

@@ -22,7 +22,7 @@ def test_a_reset_leaves_no_raw_value(target, mode, has_additions):
         target.execute("CREATE VIEW v AS SELECT id FROM t; ALTER TABLE t ADD mine int")
     with pytest.raises(JobError, match="earlier runs wrote to t; after 'rowmill reset'"):
         load(people(1, protects=True), target, mode=mode)
-    rowmill.reset([job_for(people(1, protects=True), target, mode=mode)])
+    rowmill.host.reset([job_for(people(1, protects=True), target, mode=mode)])
     for key in (1, 3):
         load(people(key, protects=True), target, mode=mode)
     rest = (None, None) if has_additions else ()
@@ -33,7 +33,7 @@ def test_a_reset_leaves_no_raw_value(target, mode, has_additions):
 def test_a_reset_deletes_nothing_from_anothers_table(target, mode):
     target.execute("CREATE TABLE t (id bigint, phone text)")
     load(people(1), target, mode=mode)
-    rowmill.reset([job_for(people(2, protects=True), target, mode=mode)])
+    rowmill.host.reset([job_for(people(2, protects=True), target, mode=mode)])
     with pytest.raises(JobError, match="did not make; empty that table"):
         load(people(2, protects=True), target, mode=mode)
     assert rows_of(target, "t") == [(1, "555-1")]

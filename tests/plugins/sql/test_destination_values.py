@@ -8,8 +8,9 @@ from decimal import Decimal
 import pytest
 
 import rowmill
-from rowmill import BadRowError, Column, Field, Type, canonical_text
-from rowmill.engine.run import run
+from rowmill import BadRowError, Field, Type, canonical_text
+from rowmill.host import run
+from rowmill.toolkit import Column
 from rowmill_sql.destination.columns import TargetColumn
 from rowmill_sql.destination.values import fitted
 from support import KEY, shared_data
@@ -131,7 +132,7 @@ def test_duckdb_to_duckdb(request):
 
 def canonical_rows(database):
     job = rowmill.read("sql", url=database.url, table="v").job()
-    [batch] = rowmill.stream([job])
+    [batch] = rowmill.host.stream([job])
     texts = [canonical_text(column.values, column.field) for column in batch.columns()]
     return {
         int(row[0]): dict(zip(batch.schema.names, row, strict=True))
@@ -155,7 +156,10 @@ def test_between_databases_a_value_is_exact_or_refused_by_column(request, origin
     columns = filled(source, POSTGRES if origin == "postgres" else MARIADB)
     reasons = []
     job = job_for(rowmill.read("sql", url=source.url, table="v"), target, on_error="reject")
-    run([job], on_event=lambda e: isinstance(e, rowmill.RowRejected) and reasons.append(e.reason))
+    run(
+        [job],
+        on_event=lambda e: isinstance(e, rowmill.events.RowRejected) and reasons.append(e.reason),
+    )
     ours, theirs = canonical_rows(source), canonical_rows(target)
     missing = [columns[number] for number in ours if number not in theirs]
     assert Counter(missing) == refused

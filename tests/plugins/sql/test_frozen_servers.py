@@ -10,7 +10,7 @@ import pytest
 
 import rowmill
 from rowmill import TransientError
-from rowmill.engine.run import run
+from rowmill.host import run
 from rowmill_sql import watchdog
 from support import rowmill_cli
 from support.following import eventually

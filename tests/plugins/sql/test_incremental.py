@@ -15,7 +15,7 @@ import sqlalchemy
 
 import rowmill
 from rowmill import JobError, RunError, TransientError
-from rowmill.engine.run import run
+from rowmill.host import run
 from rowmill_sql.incremental import digests
 from support import read_jsonl
 from support.servers import free_port
@@ -201,7 +201,7 @@ def test_an_integer_cursor_waits_for_an_open_writer(server, has_run_before):
         cursor.execute("COMMIT")
     assert load(source(server)).written == 1
     assert ids() == list(range(3 + has_run_before))
-    [standing] = rowmill.standings(job(source(server)))
+    [standing] = rowmill.host.checkpoint_statuses(job(source(server)))
     assert standing.facts["t"].endswith("990000, over 1 row(s)")
 
 
@@ -314,7 +314,7 @@ def test_rows_that_commit_together_during_a_read_arrive_together(server):
     both = source(server, tables=["t", "u"])
 
     def commit_both(event):
-        if isinstance(event, rowmill.BatchRead) and event.batch.schema.table == "t":
+        if isinstance(event, rowmill.events.BatchRead) and event.batch.schema.table == "t":
             row = f"VALUES (2, '{TIMES[1]}', NULL)"
             server.execute(f"BEGIN; INSERT INTO t {row}; INSERT INTO u {row}; COMMIT")
 
@@ -341,7 +341,7 @@ def test_reading_other_rows_needs_a_reset(sqlite, change, named):
     load(source(sqlite))
     with pytest.raises(JobError, match=f"{named} changed .*'rowmill reset'"):
         load(source(sqlite, **change))
-    rowmill.reset([job(source(sqlite, **change))])
+    rowmill.host.reset([job(source(sqlite, **change))])
     assert load(source(sqlite, **change)).written == 1
     assert ids() == [1]
 
@@ -361,7 +361,7 @@ def test_a_rule_added_to_a_running_job_stops_it(sqlite):
     hashing = source(sqlite).add_step("hash", fields=["email"])
     with pytest.raises(JobError, match=r"not protected alike.*'rowmill reset'"):
         load(hashing)
-    rowmill.reset([job(hashing)])
+    rowmill.host.reset([job(hashing)])
     load(hashing)
     assert ids() == [1]
     assert not any(b"kim@" in p.read_bytes() for p in OUT.rglob("*") if p.is_file())
@@ -458,9 +458,9 @@ def test_a_lost_connection_is_retried(server, is_incremental):
     retries = []
 
     def cut(event):
-        if isinstance(event, rowmill.Retrying):
+        if isinstance(event, rowmill.events.Retrying):
             retries.append(event)
-        elif isinstance(event, rowmill.BatchRead) and not retries:
+        elif isinstance(event, rowmill.events.BatchRead) and not retries:
             if server.scheme == "postgresql":
                 server.execute(
                     "SELECT pg_terminate_backend(pid, 1000) FROM pg_stat_activity "

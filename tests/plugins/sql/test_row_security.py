@@ -90,7 +90,7 @@ def test_a_copy_does_not_shrink_unasked(logical, uses, options):
         sync(job())
     assert len(rows_of(copy, "t")) == 3
     if uses == "postgres_cdc":
-        rowmill.reset(jobs_of(job()))
+        rowmill.host.reset(jobs_of(job()))
     sync(job(row_security="allow"))
     assert rows_of(copy, "t") == [(1,)]
 

@@ -8,8 +8,9 @@ from contextlib import closing
 import pytest
 
 import rowmill
-from rowmill import BATCH_BYTES, BATCH_ROWS, Demand, RunError
-from rowmill.engine.run import run
+from rowmill import BATCH_ROWS, Demand, RunError
+from rowmill.host import run
+from rowmill.toolkit import BATCH_BYTES
 from support import ROWMILL
 from support.memory import Memory
 

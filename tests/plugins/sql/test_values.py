@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rowmill
-from rowmill import Column, Field, Type
+from rowmill import Field, Type
+from rowmill.toolkit import Column
 from support import parse_jsonl, read_jsonl, rowmill_cli, shared_data
 from support.servers import mariadb_server, required
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import attrs
 
-from rowmill.components.destination import Destination
-from rowmill.components.runner import Runner
+from rowmill.contracts.destination import Destination
+from rowmill.contracts.runner import Runner
 from rowmill.errors import JobError
 from rowmill.job.builder import Builder
 from rowmill.job.loader import build_part

@@ -9,10 +9,10 @@ from typing import Final
 
 import attrs
 
-from rowmill.components.functions import FrameSource, FunctionSource
 from rowmill.engine.state import LocalState
 from rowmill.job.model import Job
 from rowmill.job.option_types import options_of
+from rowmill.shapes.functions import FrameSource, FunctionSource
 
 _FILE: Final = "source"
 

@@ -9,10 +9,10 @@ import attrs
 from rowmill.api import components
 from rowmill.api.namesakes import named_apart
 from rowmill.api.resource import Disposition, Key, Output, Resource, resource
+from rowmill.api.running import run
 from rowmill.api.source import ResourceGroup
-from rowmill.components.runner import Runner
-from rowmill.engine.report import Report
-from rowmill.engine.run import run
+from rowmill.contracts.runner import Runner
+from rowmill.engine.reporting.report import Report
 from rowmill.errors import JobError
 from rowmill.job.model import OnError
 from rowmill.job.names import require_chosen_name

@@ -14,21 +14,21 @@ import polars as pl
 
 from rowmill.api.collect import collect
 from rowmill.api.components import NamedDestination, build, builder
-from rowmill.components.destination import Destination
-from rowmill.components.functions import FrameSource, FunctionSource, FunctionStep, as_frame
-from rowmill.components.runner import Runner
-from rowmill.components.source import Source
-from rowmill.components.transform import Transform
+from rowmill.api.running import run
+from rowmill.contracts.destination import Destination
+from rowmill.contracts.runner import Runner
+from rowmill.contracts.source import Source
+from rowmill.contracts.transform import Transform
 from rowmill.data.values import Row
-from rowmill.engine.flow import stream
-from rowmill.engine.follow import POLL_SECONDS, Follower
-from rowmill.engine.report import Report
-from rowmill.engine.run import run
+from rowmill.engine.reporting.report import Report
+from rowmill.engine.running.preview import stream
+from rowmill.engine.running.retries import POLL_SECONDS
 from rowmill.errors import JobError
 from rowmill.job.model import Job, JobOutput, JobSource, JobStep, OnError
 from rowmill.job.names import require_chosen_name
 from rowmill.job.secrets import Secrets
 from rowmill.registry import Kind
+from rowmill.shapes.functions import FrameSource, FunctionSource, FunctionStep, as_frame
 
 if TYPE_CHECKING:
     import pandas
@@ -207,12 +207,14 @@ class Resource:
     ) -> Report:
         """Keep writing what is new, until `stop` is set or, in the main thread, a signal comes."""
         job = self.job([destination, *more], on_error=on_error)
+        from rowmill.follow.follower import Follower
+
         return Follower([job], poll_seconds=poll_seconds).run(stop)
 
     def rows(self, *, limit: int | None = None, show_sensitive: bool = False) -> Iterator[Row]:
         """Yield the transformed rows, or the first `limit` of each table."""
         batches = stream(
-            [self.job()], limit=limit, show_sensitive=show_sensitive, is_trial=limit is not None
+            [self.job()], limit=limit, show_sensitive=show_sensitive, dry_run=limit is not None
         )
         with closing(batches):
             for batch in batches:
@@ -223,7 +225,7 @@ class Resource:
 
     def to_polars(self) -> pl.DataFrame:
         """Collect the rows. A column that Polars' own type cannot hold exactly is text."""
-        return collect(list(stream([self.job()], is_trial=False)))
+        return collect(list(stream([self.job()], dry_run=False)))
 
     def to_pandas(self) -> "pandas.DataFrame":
         """Collect the rows, in Arrow-backed columns so that integers beside nulls stay exact."""

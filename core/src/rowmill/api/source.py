@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ParamSpec, overload
 
 from rowmill.api.resource import Output, Resource, resource
+from rowmill.api.running import run
 from rowmill.data.values import Row
-from rowmill.engine.report import Report
-from rowmill.engine.run import run
+from rowmill.engine.reporting.report import Report
 from rowmill.errors import JobError, did_you_mean
 from rowmill.job.model import OnError
 

@@ -1,20 +1,30 @@
 """The command line. Commands parse and print; each imports the engine only when it runs."""
 
+import inspect
 import os
 import signal
 import sys
 import threading
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Final
 
 import click
 
-from rowmill.cli import check, completion, pipe, plugins, preview, run, schema
+from rowmill.cli import check, completion, pipe, plugins, preview, reset, run, schema
 from rowmill.cli.shared import plugin_files, registry_of
 from rowmill.cli.streams import standard_streams
 from rowmill.errors import OutputClosedError, RowmillError
 from rowmill.registry import clash
 
 INTERRUPTED = 130
+_OWN: Final[dict[str, list[click.Command]]] = {
+    "Write a job": [check.check, preview.preview, schema.schema],
+    "Run it": [run.run, pipe.pipe],
+    "Protect personal data": [],
+    "Operate it": [reset.reset],
+    "Extend rowmill": [plugins.plugins, completion.completion],
+}
+_OTHER: Final = "More commands"
 
 
 class _Commands(click.Group):
@@ -23,14 +33,34 @@ class _Commands(click.Group):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._offered: dict[str, list[tuple[str, click.Command]]] = {}
+        self._headings: dict[str, str] = {}
 
     def _all(self, ctx: click.Context) -> dict[str, list[tuple[str, click.Command]]]:
+        """Return each command's name with the plugins that offer one of that name."""
         if not self._offered:
-            offers = [("rowmill-core", self.commands.values())]
-            for plugin, commands in [*offers, *registry_of(ctx).results("rowmill_commands")]:
-                for command in commands:
-                    self._offered.setdefault(str(command.name), []).append((plugin, command))
+            offers = [("rowmill-core", _OWN), *registry_of(ctx).results("rowmill_commands")]
+            for plugin, given in offers:
+                groups = given if isinstance(given, Mapping) else {_OTHER: given}
+                for heading, commands in groups.items():
+                    for command in commands:
+                        self._offered.setdefault(name := str(command.name), []).append(
+                            (plugin, command)
+                        )
+                        self._headings.setdefault(name, heading)
         return self._offered
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the commands by task, each with the whole first paragraph of its help."""
+        groups: dict[str, list[tuple[str, str]]] = {heading: [] for heading in _OWN}
+        width = max(map(len, self._all(ctx)))
+        for name in self._all(ctx):
+            if (command := self.get_command(ctx, name)) and not command.hidden:
+                summary = inspect.cleandoc(command.help or "").partition("\n\n")[0]
+                groups.setdefault(self._headings[name], []).append((name.ljust(width), summary))
+        for heading, rows in groups.items():
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(self._all(ctx))
@@ -68,18 +98,8 @@ class _Commands(click.Group):
 
 
 def command_line() -> click.Group:
-    commands = [
-        check.check,
-        completion.completion,
-        pipe.pipe,
-        plugins.plugins,
-        preview.preview,
-        run.run,
-        schema.schema,
-    ]
     group = _Commands(
         "rowmill",
-        commands=commands,
         params=[plugin_files],
         help="Move rows between databases and files, hashing or dropping personal data on the way.",
         epilog="Exit codes: 0 done, 1 the run failed, 2 the job or call is wrong, 3 rows rejected.",

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from rowmill.data.schema import Schema
-    from rowmill.engine.plan import Plan
+    from rowmill.engine.planning.plan import Plan
 
 
 @click.command()
@@ -27,33 +27,33 @@ if TYPE_CHECKING:
 @click.pass_context
 def check(ctx: click.Context, path: Path, accepts: bool) -> None:
     """Validate jobs against the live schema and show the plan. No row is written."""
-    from rowmill.engine.acceptance import accept
-    from rowmill.engine.plan import planned
-    from rowmill.engine.rounds import Rounds
+    from rowmill.engine.planning.planner import planned
+    from rowmill.engine.running.accept import accept
+    from rowmill.engine.running.job_run import JobRun
     from rowmill.job.loader import load_jobs
 
     with planned(load_jobs(path, shared.registry_of(ctx))) as plans:
         for plan in plans:
-            (accept if accepts else Rounds)(plan)
+            (accept if accepts else JobRun)(plan)
             click.echo("\n".join(_describe(plan)))
 
 
 def _describe(plan: Plan) -> Iterator[str]:
     yield f"{plan.job.name}: ok"
-    for table, chain in plan.chains.items():
+    for table, table_steps in plan.tables.items():
         yield f"  {table}"
-        yield f"    {plan.job.source.label}: {_fields(chain.input)}"
-        for stage in chain.stages:
-            rules = [rule for rule, match in stage.step.rules.items() if match]
-            if rules or not stage.step.rules:
-                yield f"    {stage.part.label}{': ' if rules else ''}{', '.join(rules)}"
-        for outlet in plan.outlets:
-            if table in outlet.tables:
-                yield f"    {outlet.part.label}: {_fields(chain.output)}"
+        yield f"    {plan.job.source.label}: {_fields(table_steps.input)}"
+        for bound in table_steps.steps:
+            rules = [rule for rule, match in bound.step.rules.items() if match]
+            if rules or not bound.step.rules:
+                yield f"    {bound.part.label}{': ' if rules else ''}{', '.join(rules)}"
+        for output in plan.outputs:
+            if table in output.tables:
+                yield f"    {output.part.label}: {_fields(table_steps.output)}"
     for activity in plan.report().activities:
         yield from (f"  {activity.label}: {note}" for note in activity.notes)
     for rule in plan.rules.pending():
-        label = rule.stages[0].part.label
+        label = rule.steps[0].part.label
         yield f"  {label}: only rows can confirm the rule {rule.text!r}; try 'rowmill preview'"
 
 

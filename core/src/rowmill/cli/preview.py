@@ -33,7 +33,7 @@ _NARROWEST_COLUMN = 12
 def preview(ctx: click.Context, path: Path, limit: int, show_sensitive: bool) -> None:
     """Show the first output rows: a table on a terminal, else JSON Lines. Nothing is written."""
     from rowmill.data.json import encode_json_lines
-    from rowmill.engine.flow import stream
+    from rowmill.engine.running.preview import stream
     from rowmill.job.loader import load_jobs
 
     jobs = load_jobs(path, shared.registry_of(ctx))

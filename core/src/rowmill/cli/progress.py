@@ -10,7 +10,15 @@ from typing import Final
 
 import click
 
-from rowmill.engine.events import Committed, Event, Listener, Noted, Progress, Retrying, RowRejected
+from rowmill.engine.reporting.events import (
+    Committed,
+    Event,
+    Listener,
+    Noted,
+    Progress,
+    Retrying,
+    RowRejected,
+)
 from rowmill.errors import OutputClosedError
 from rowmill.job.model import Job
 

@@ -68,10 +68,10 @@ def run_jobs(
 ) -> None:
     """Run with a progress display, print the summary, and exit with the right code."""
     with _lasting_objects():
+        from rowmill.api import running
         from rowmill.cli.progress import FollowLog, progress_display
-        from rowmill.engine import run as engine
-        from rowmill.engine.events import ignore
-        from rowmill.engine.follow import POLL_SECONDS, Follower
+        from rowmill.engine.reporting.events import ignore
+        from rowmill.engine.running.retries import POLL_SECONDS
 
     try:
         if poll_seconds and not follow:
@@ -85,6 +85,8 @@ def run_jobs(
             raise JobError("--json and an output would both write to stdout; use only one")
         rows_on_screen = uses_stdout and sys.stdout.isatty()
         if follow:
+            from rowmill.follow.follower import Follower
+
             report = Follower(
                 jobs,
                 path=path and path.absolute(),
@@ -94,7 +96,7 @@ def run_jobs(
             ).run()
         else:
             with nullcontext(ignore) if rows_on_screen else progress_display() as show:
-                report = engine.run(
+                report = running.run(
                     jobs,
                     show_sensitive=show_sensitive,
                     on_event=show,

@@ -13,7 +13,7 @@ from rowmill.cli.shared import registry_of
 from rowmill.registry import Kind
 
 if TYPE_CHECKING:
-    from rowmill.components.runner import Runner
+    from rowmill.contracts.runner import Runner
 
 _PREFIX: Final = "runner_option_"
 

@@ -1,7 +1,7 @@
 """What is known about a table before any row is read."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -117,6 +117,11 @@ class Schema:
     def certain(self, name: str) -> Field | None:
         """Return the field of this name if every row is sure to have it, with that type."""
         return None if self.open else self.by_name.get(name)
+
+    def is_unique(self, names: Collection[str]) -> bool:
+        """Say whether these fields together tell all rows apart, by the key or a unique index."""
+        groups = [self.key, *(index.fields for index in self.indexes if index.unique)]
+        return any(group and set(names) >= set(group) for group in groups)
 
     def origin(self, name: str) -> str | None:
         """Name the source column that a field comes from; None for one that a step made."""

@@ -12,6 +12,7 @@ from typing import Any, Final
 from rowmill.errors import JobError, RunError
 from rowmill.job.model import Job
 from rowmill.job.names import state_folder
+from rowmill.toolkit import read_versioned, replace_file
 
 FORMAT_VERSION: Final = 1
 
@@ -35,21 +36,17 @@ class LocalState:
 
     def load(self) -> dict[str, Any]:
         try:
-            state: dict[str, Any] = json.loads(self._file.read_bytes())
-            version = state["version"]
+            stored = self._file.read_bytes()
         except FileNotFoundError:
             return {}
-        except (ValueError, KeyError, TypeError):
-            raise RunError(f"{self._file} is damaged; delete it and run again") from None
-        if version != FORMAT_VERSION:
-            raise RunError(f"{self._file} was written by a newer rowmill; upgrade this one")
-        return state
+        remedy = "delete it and run again"
+        return read_versioned(
+            stored, dict[str, Any], FORMAT_VERSION, name=str(self._file), remedy=remedy
+        )
 
     def update(self, **values: Any) -> None:
         state = {**self.load(), **values, "version": FORMAT_VERSION}
-        draft = self.create("state.json.new")
-        draft.write_text(json.dumps(state, indent=1))
-        draft.replace(self._file)
+        replace_file(self.create(self._file.name), json.dumps(state, indent=1).encode())
 
 
 def _make_private(folder: Path) -> None:

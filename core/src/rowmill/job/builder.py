@@ -7,13 +7,13 @@ from typing import Any, Final
 
 import attrs
 
-from rowmill.components.destination import Destination
-from rowmill.components.guard import Guard
-from rowmill.components.key_builder import KeyBuilder
-from rowmill.components.language import Language
-from rowmill.components.runner import Runner
-from rowmill.components.source import Source
-from rowmill.components.transform import Transform
+from rowmill.contracts.destination import Destination
+from rowmill.contracts.guard import Guard
+from rowmill.contracts.key_builder import KeyBuilder
+from rowmill.contracts.language import Language
+from rowmill.contracts.runner import Runner
+from rowmill.contracts.source import Source
+from rowmill.contracts.transform import Transform
 from rowmill.errors import JobError, did_you_mean
 from rowmill.job.option_types import Option, make_converter, options_of
 from rowmill.job.secrets import Secrets

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rowmill.components.options import component, option
+from rowmill.contracts.options import component, option
 
 
 @component

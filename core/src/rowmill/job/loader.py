@@ -11,7 +11,7 @@ from rowmill.job.model import Job, JobOutput, JobSource, JobStep, OnError
 from rowmill.job.names import require_chosen_name
 from rowmill.job.variables import environment
 from rowmill.job.yaml_file import Where, read_yaml
-from rowmill.registry import Kind, Registry
+from rowmill.registry import Kind, Registry, installed_once
 
 _SUFFIXES: Final = (".yaml", ".yml")
 JOB_KEYS: Final = (
@@ -31,11 +31,15 @@ _PARTS: Final[dict[Kind, tuple[str, type, dict[str, Any]]]] = {
 }
 
 
-def load_jobs(path: Path, registry: Registry, *, keeps_unset: bool = False) -> list[Job]:
+def load_jobs(
+    path: Path, registry: Registry | None = None, *, keeps_unset: bool = False
+) -> list[Job]:
     """Load a job file, or every job file directly in a folder, in order of name.
 
-    With `keeps_unset`, variables need not be set, and the jobs can be described but not run.
+    The default registry has the installed plugins. With `keeps_unset`,
+    variables need not be set, and the jobs can be described but not run.
     """
+    registry = registry or installed_once()
     arguments = {"path": path, "registry": registry, "keeps_unset": keeps_unset}
     if (foreign := registry.call("rowmill_load_jobs", **arguments)) is not None:
         return list(foreign)

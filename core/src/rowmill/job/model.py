@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import attrs
 
-from rowmill.components.destination import Destination
-from rowmill.components.guard import Guard
-from rowmill.components.source import Source
-from rowmill.components.transform import Transform
+from rowmill.contracts.destination import Destination
+from rowmill.contracts.guard import Guard
+from rowmill.contracts.source import Source
+from rowmill.contracts.transform import Transform
 from rowmill.data.schema import Schema
 from rowmill.data.selector import fold_name
 from rowmill.job.names import require_name

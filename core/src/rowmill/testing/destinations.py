@@ -9,7 +9,8 @@ from typing import Any
 
 import attrs
 
-from rowmill.components.destination import Destination, Load, Start
+from rowmill.contracts.destination import Destination, Load
+from rowmill.contracts.load_features import Start
 from rowmill.data.batch import Batch
 from rowmill.data.changes import Change, Op
 from rowmill.data.values import Row
@@ -77,13 +78,13 @@ def check_destination(
 
 def _check_resuming(place: "_Place", table: Table) -> None:
     first, rest = table.but(rows=table.rows[:1]), table.but(rows=table.rows[1:])
-    with place.planned(table) as load:
-        try:
+    try:
+        with place.planned(table, resumes=True) as load:
             if load.checkpoints:
                 load.checkpoints.read()
             load.start(Start.FIRST, reconciles=False)
-        except JobError:
-            return  # it takes full loads only
+    except JobError:
+        return  # It takes full loads only.
     place.load(first, start=Start.FIRST, checkpoint="first")
     if place.load(rest, start=Start.RESUME, checkpoint="aborted", commits=False):
         place.require_checkpoint(table, "first")
@@ -142,7 +143,9 @@ class _Place:
         table, files = self.named(table), self.files()
         batches = [Batch.from_changes(table.declared, changes)] if changes else table.batches()
         copy = pickled if pickles else lambda same: same
-        context = self.trial.context(directory=self.folder, brings_changes=bool(changes))
+        context = self.trial.context(
+            directory=self.folder, resumes=start is not Start.FULL, brings_changes=bool(changes)
+        )
         destination = copy(self.trial.build(self.folder))
         with closing(destination.plan([table.declared], context)) as load:
             if start is Start.RESUME:
@@ -179,7 +182,7 @@ class _Place:
         require(not left, f"an aborted load left {', '.join(left)}")
 
     def require_checkpoint(self, table: Table, wanted: str) -> None:
-        with self.planned(table) as load:
+        with self.planned(table, resumes=True) as load:
             found = load.checkpoints.read() if load.checkpoints else wanted
         require(found == wanted, f"the checkpoint is {found!r}, but {wanted!r} was committed")
 

@@ -9,11 +9,10 @@ from typing import Any, Final, NamedTuple
 
 import attrs
 
-from rowmill.components.functions import FunctionSource
 from rowmill.data.json import decode_json, encode_json
 from rowmill.data.selector import fold_name
 from rowmill.data.values import Row
-from rowmill.engine.flow import stream
+from rowmill.engine.running.preview import stream
 from rowmill.errors import JobError, RunError
 from rowmill.job.builder import Builder, Problems
 from rowmill.job.examples import Example
@@ -21,6 +20,7 @@ from rowmill.job.loader import build_job, job_files
 from rowmill.job.model import JobSource
 from rowmill.job.yaml_file import YamlFile, read_yaml
 from rowmill.registry import Registry, installed_once
+from rowmill.shapes.functions import FunctionSource
 
 _ABSENT: Final = object()
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.components.context import BadRow, Context
-from rowmill.components.key_builder import KeyBuilder
-from rowmill.components.language import Language
+from rowmill.contracts.context import BadRow, Context
+from rowmill.contracts.key_builder import KeyBuilder
+from rowmill.contracts.language import Language
 from rowmill.data.batch import Batch
 from rowmill.data.values import Row
 from rowmill.errors import BadRowError

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from rowmill.components.context import Context
-from rowmill.components.guard import Guard
-from rowmill.components.shapes.values import ValueTransform
-from rowmill.components.source import Reader, Source
+from rowmill.contracts.context import Context
+from rowmill.contracts.guard import Guard
+from rowmill.contracts.source import Reader, Source
 from rowmill.data.batch import Batch
 from rowmill.data.schema import Field
 from rowmill.data.values import Row
-from rowmill.engine.flow import stream
+from rowmill.engine.running.preview import stream
 from rowmill.hookspecs import hookimpl
 from rowmill.job.model import Job, JobSource, JobStep
 from rowmill.registry import Kind, Registry
+from rowmill.shapes.values import ValueTransform
 from rowmill.testing.tables import SAMPLE_ROWS, Table, check_results
 from rowmill.testing.trial import Options, Trial
 

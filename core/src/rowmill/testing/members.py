@@ -22,7 +22,8 @@ def _ignored(holder: object, kind: type, owner: object, owner_kind: type) -> Ite
         return
     # A shape such as ValueTransform has members of its own under a Step's names.
     core = [base for base in type(holder).__mro__ if base.__module__.startswith("rowmill.")]
-    for name, default in vars(owner_kind).items():
+    members = {n: v for base in reversed(owner_kind.__mro__) for n, v in vars(base).items()}
+    for name, default in members.items():
         if name.startswith("_") or not hasattr(holder, name) or any(name in vars(c) for c in core):
             continue
         is_default = inspect.getattr_static(owner, name) is default

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any
 
-from rowmill.components.source import Demand, Reader, Source
+from rowmill.contracts.reader_features import Demand
+from rowmill.contracts.source import Reader, Source
 from rowmill.data.batch import Batch
 from rowmill.data.changes import Op
 from rowmill.data.values import Row

@@ -6,8 +6,8 @@ from copy import deepcopy
 from functools import partial
 from typing import get_args
 
-from rowmill.components.context import FAILURES, BadRow
-from rowmill.components.transform import Match, Step, Transform
+from rowmill.contracts.context import FAILURES, BadRow
+from rowmill.contracts.transform import Match, Step, Transform
 from rowmill.data.batch import Batch
 from rowmill.data.schema import Schema
 from rowmill.data.values import Row
@@ -50,13 +50,13 @@ def check_transform(
 
 
 def _bound(trial: Trial, table: Table) -> Step:
-    step: Step = trial.component.bind(table.declared, trial.context(is_trial=True))
+    step: Step = trial.component.bind(table.declared, trial.context(dry_run=True))
     return step
 
 
 def _matches(trial: Trial, table: Table) -> dict[str, bool] | None:
     """Say of each rule whether a run would take it for matched. None means that the step raised."""
-    context = trial.context(is_trial=True)
+    context = trial.context(dry_run=True)
     try:
         with closing(trial.component.bind(table.declared, context)) as step:
             for batch in table.batches():
@@ -127,7 +127,7 @@ def _results(
             quoted = [v for v in values if type(v) is str and len(v) > 5 and v in str(bad.error)]
             require(not quoted, f"a BadRowError must not quote a value: {bad.error}")
 
-    context = trial.context(on_bad_row=on_bad_row, is_trial=True)
+    context = trial.context(on_bad_row=on_bad_row, dry_run=True)
     results: list[Batch] = []
     with closing(transform.bind(table.declared, context)) as step:
         for batch in table.batches():

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Final
 
-from rowmill.components.context import FAILURES, Context
+from rowmill.contracts.context import FAILURES, Context
 from rowmill.job.builder import Builder
 from rowmill.job.option_types import options_of
 from rowmill.job.secrets import Secrets

@@ -9,7 +9,8 @@ import attrs
 import msgspec
 from msgspec.structs import replace
 
-from rowmill import Batch, Context, Demand, Next, Reader, RunError, TransientError
+from rowmill import Batch, Context, Demand, Reader, RunError, TransientError
+from rowmill.toolkit import Next
 from rowmill_cdc.layouts import Layout
 from rowmill_cdc.reloads import Reload
 from rowmill_cdc.requirements import RESET, require

@@ -8,7 +8,8 @@ from typing import Final
 
 import attrs
 
-from rowmill import BATCH_BYTES, BATCH_ROWS, Batch, Mark, Op, RunError
+from rowmill import BATCH_ROWS, Batch, Op, RunError
+from rowmill.toolkit import BATCH_BYTES, Mark
 from rowmill_cdc.gathering import BEFORE, DELETE, INSERT, UPDATE, Gatherer
 from rowmill_cdc.reloads import Reload, Share
 from rowmill_cdc.requirements import RESET

@@ -5,7 +5,8 @@ from typing import Any, Final
 
 import polars as pl
 
-from rowmill import Batch, Mark, Type
+from rowmill import Batch, Type
+from rowmill.toolkit import Mark
 from rowmill_cdc.gathering import change_batch
 from rowmill_cdc_mysql.cells import Read, cell
 from rowmill_cdc_mysql.charsets import Charsets

@@ -5,7 +5,8 @@ from typing import Final
 
 import polars as pl
 
-from rowmill import Batch, Mark, Op, Type, column_dtype
+from rowmill import Batch, Op, Type, column_dtype
+from rowmill.toolkit import Mark
 from rowmill_cdc import gathering
 from rowmill_cdc_postgres import pgoutput
 from rowmill_cdc_postgres.passes import Treatment

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import attrs
 import msgspec
 
-from rowmill import Batch, Context, Demand, JobError, Next, Reader, RunError, Schema, TransientError
+from rowmill import Batch, Context, Demand, JobError, Reader, RunError, Schema, TransientError
+from rowmill.toolkit import Next
 from rowmill_cdc.requirements import RESET, require
 from rowmill_cdc.timing import RoundClock
 from rowmill_cdc_postgres import catalog, requirements
@@ -114,7 +115,7 @@ class LogReader(Reader):
         if self._snapshot is None and any(each.reloads for each in self._passes):
             self._close_log()
             self._snapshot = Snapshot(
-                self._server, self._request, self._tables, is_trial=self._goal is None
+                self._server, self._request, self._tables, dry_run=self._goal is None
             )
             # To an older snapshot, a table that was rewritten before it got its lock looks empty.
             if self._unaltered_facts(list(self._tables.values())) is None:

@@ -14,11 +14,11 @@ class Snapshot:
     """A trial's snapshot has no position, and needs no slot."""
 
     def __init__(
-        self, server: Server, request: Request, tables: Mapping[str, Followed], *, is_trial: bool
+        self, server: Server, request: Request, tables: Mapping[str, Followed], *, dry_run: bool
     ) -> None:
         self.lsn, exported = 0, None
         with ExitStack() as exporting, ExitStack() as stack:
-            if not is_trial:
+            if not dry_run:
                 connection = exporting.enter_context(closing(Replication(server)))
                 self.lsn, exported = connection.export_snapshot()
             self._session = stack.enter_context(closing(server.snapshot_session(exported)))

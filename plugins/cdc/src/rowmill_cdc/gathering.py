@@ -8,7 +8,8 @@ from typing import Final, Generic, TypeVar
 import attrs
 import polars as pl
 
-from rowmill import BATCH_BYTES, BATCH_ROWS, Batch, Mark, Op, Schema
+from rowmill import BATCH_ROWS, Batch, Op, Schema
+from rowmill.toolkit import BATCH_BYTES, Mark
 from rowmill_cdc.timing import GATHER_SECONDS
 
 INSERT: Final = Mark(Op.INSERT)

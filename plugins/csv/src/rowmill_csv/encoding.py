@@ -9,7 +9,8 @@ from typing import Any, BinaryIO, Final
 import attrs
 import polars as pl
 
-from rowmill import BadRowError, Batch, Column, Context, RunError, Schema, Type, Writer
+from rowmill import BadRowError, Batch, Context, RunError, Schema, Type, Writer
+from rowmill.toolkit import Column
 from rowmill_csv.formulas import escaped
 from rowmill_files import Spool
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import attrs
 import polars as pl
 
-from rowmill import BATCH_BYTES, BATCH_ROWS
+from rowmill import BATCH_ROWS
+from rowmill.toolkit import BATCH_BYTES
 from rowmill_csv.header import Header, Record
 
 Shapes = Callable[[], Mapping[int, str] | None]

@@ -20,9 +20,9 @@ from rowmill import (
     Type,
     component,
     did_you_mean,
-    fold_name,
     option,
 )
+from rowmill.toolkit import fold_name
 from rowmill_csv.grid import Grid
 from rowmill_csv.header import Header, Record, header_index, is_units, named
 from rowmill_csv.reading import FileReading, Tidying

@@ -7,7 +7,8 @@ from typing import Final
 import attrs
 import polars as pl
 
-from rowmill import BadRowError, Type, decode_json
+from rowmill import BadRowError, Type
+from rowmill.toolkit import decode_json
 
 _Respell = Callable[[pl.Series], pl.Series]
 

@@ -4,19 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
 
-from rowmill import (
-    BATCH_BYTES,
-    BATCH_ROWS,
-    BadRowError,
-    Batch,
-    Change,
-    Context,
-    Op,
-    Row,
-    RunError,
-    Schema,
-    encode_json,
-)
+from rowmill import BATCH_ROWS, BadRowError, Batch, Change, Context, Op, Row, RunError, Schema
+from rowmill.toolkit import BATCH_BYTES, encode_json
 from rowmill_debezium.events import MISREAD, Event, Message, Origin, decoded, event_in
 from rowmill_debezium.placeholder import Placeholder
 

@@ -6,7 +6,8 @@ from typing import Final, NamedTuple
 import msgspec
 from msgspec import Raw
 
-from rowmill import BadRowError, Field, Op, Row, decode_json
+from rowmill import BadRowError, Field, Op, Row
+from rowmill.toolkit import decode_json
 from rowmill_debezium import mongodb
 from rowmill_debezium.values import Decode, field_of, kind_of
 

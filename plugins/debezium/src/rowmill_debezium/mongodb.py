@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any, Final
 from uuid import UUID
 
-from rowmill import decode_json
+from rowmill.toolkit import decode_json
 from rowmill_debezium.values import Decode, zoned_timestamp
 
 _UUID_SUBTYPE: Final = 4

@@ -6,7 +6,8 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from rowmill import JobError, Row, encode_json
+from rowmill import JobError, Row
+from rowmill.toolkit import encode_json
 from rowmill_debezium.events import MISREAD
 
 

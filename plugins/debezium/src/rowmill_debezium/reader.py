@@ -4,7 +4,8 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Final
 
-from rowmill import BadRowError, Batch, Context, Demand, Field, JobError, Next, Reader, Schema, Type
+from rowmill import BadRowError, Batch, Context, Demand, Field, JobError, Reader, Schema, Type
+from rowmill.toolkit import Next
 from rowmill_debezium.changes import Batcher
 from rowmill_debezium.events import event_in
 from rowmill_debezium.inputs import Input, Span

@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any, Final, NamedTuple
 
-from rowmill import BATCH_BYTES, JobError, RunError, TransientError
+from rowmill import JobError, RunError, TransientError
+from rowmill.toolkit import BATCH_BYTES
 from rowmill_debezium.events import Message
 from rowmill_debezium.inputs import RESET, Input, Span
 from rowmill_debezium.options import RedisStreams

@@ -10,7 +10,8 @@ from functools import partial
 from typing import Any, Final, NamedTuple
 from uuid import UUID
 
-from rowmill import JSON_NULL, Field, Type, decode_json, own_row
+from rowmill import JSON_NULL, Field, Type
+from rowmill.toolkit import decode_json, own_row
 
 Decode = Callable[[Any], Any]
 

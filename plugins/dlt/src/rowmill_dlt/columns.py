@@ -7,7 +7,8 @@ import attrs
 import polars as pl
 import pyarrow as pa
 
-from rowmill import Column, Field, Type, to_native
+from rowmill import Field, Type, to_native
+from rowmill.toolkit import Column
 
 Hint = dict[str, Any]
 

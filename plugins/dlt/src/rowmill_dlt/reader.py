@@ -12,7 +12,8 @@ from dlt.common.pipeline import StateInjectableContext
 from dlt.extract import DltResource, DltSource
 from dlt.extract.exceptions import ResourceExtractionError
 
-from rowmill import Batch, Context, FunctionSource, JobError, Reader, Schema, did_you_mean
+from rowmill import Batch, Context, JobError, Reader, Schema, did_you_mean
+from rowmill.host import FunctionSource
 from rowmill_dlt import components, errors
 from rowmill_python.loading import load_function
 

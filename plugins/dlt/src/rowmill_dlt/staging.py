@@ -6,7 +6,8 @@ from pathlib import Path
 import attrs
 import polars as pl
 
-from rowmill import Batch, Column, Field, JobError, Writer
+from rowmill import Batch, Field, JobError, Writer
+from rowmill.toolkit import Column
 from rowmill_dlt.columns import Profile
 
 

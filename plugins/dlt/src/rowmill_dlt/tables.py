@@ -11,7 +11,8 @@ from dlt.common.destination import DestinationCapabilitiesContext
 from dlt.common.exceptions import TerminalValueError
 from dlt.extract import DltResource
 
-from rowmill import Column, Context, Field, RunError, Schema, Type
+from rowmill import Context, Field, RunError, Schema, Type
+from rowmill.toolkit import Column
 from rowmill_dlt.columns import TEXT, Hint, Profile, to_arrow
 from rowmill_dlt.staging import Chunk, Part, chunks_of, profiles_of
 

@@ -1,6 +1,7 @@
 """The `drop` step."""
 
-from rowmill import JobError, NameTransform, Selector, component, option
+from rowmill import JobError, NameTransform, component, option
+from rowmill.toolkit import Selector
 
 
 @component

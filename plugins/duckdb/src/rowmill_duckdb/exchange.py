@@ -7,7 +7,8 @@ import attrs
 import polars as pl
 from duckdb.sqltypes import DuckDBPyType
 
-from rowmill import BadRowError, Column, Field, Type, column_dtype, from_native
+from rowmill import BadRowError, Field, Type, column_dtype, from_native
+from rowmill.toolkit import Column
 from rowmill_duckdb import long_numbers
 
 WIDEST: Final = 38

@@ -11,7 +11,6 @@ from rowmill import (
     BadRowError,
     BadRowsError,
     Batch,
-    Column,
     Expression,
     Field,
     Formula,
@@ -20,6 +19,7 @@ from rowmill import (
     Type,
     did_you_mean,
 )
+from rowmill.toolkit import Column
 from rowmill_duckdb import exchange
 from rowmill_duckdb.connection import connect, quoted, summary
 from rowmill_duckdb.syntax import (

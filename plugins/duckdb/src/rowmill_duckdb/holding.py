@@ -9,7 +9,8 @@ from typing import Final
 import attrs
 import polars as pl
 
-from rowmill import BadRowError, Column, Field, JobError, RunError, Type
+from rowmill import BadRowError, Field, JobError, RunError, Type
+from rowmill.toolkit import Column
 from rowmill_duckdb import exchange, long_numbers
 from rowmill_duckdb.connection import Connection, connect, quoted
 from rowmill_duckdb.places import Places

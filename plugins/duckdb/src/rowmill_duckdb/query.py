@@ -10,10 +10,8 @@ import duckdb
 import polars as pl
 
 from rowmill import (
-    BATCH_BYTES,
     BATCH_ROWS,
     Batch,
-    Column,
     Context,
     Field,
     JobError,
@@ -23,6 +21,7 @@ from rowmill import (
     Type,
     did_you_mean,
 )
+from rowmill.toolkit import BATCH_BYTES, Column
 from rowmill_duckdb import exchange, long_numbers
 from rowmill_duckdb.connection import Connection, connect, summary
 from rowmill_duckdb.holding import Extent, HeldRows

@@ -12,7 +12,8 @@ from typing import Any, Final
 import openpyxl
 from openpyxl.cell.read_only import EMPTY_CELL
 
-from rowmill import JobError, RunError, did_you_mean, fold_name
+from rowmill import JobError, RunError, did_you_mean
+from rowmill.toolkit import fold_name
 from rowmill_csv.header import Record
 from rowmill_excel.cells import cell_text
 

@@ -7,10 +7,8 @@ from typing import Any
 from rowmill import (
     JSON_NULL,
     Batch,
-    Column,
     Context,
     Field,
-    Match,
     Row,
     Schema,
     Step,
@@ -19,6 +17,7 @@ from rowmill import (
     component,
     option,
 )
+from rowmill.toolkit import Column, Match
 from rowmill_fields.conversion import Conversion, Target
 from rowmill_fields.editing import Edit, Edits, entries, holding, rewrite
 from rowmill_fields.paths import ABSENT, find, parse_path, put

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from rowmill import BadRowError, Batch, Column, Expression, Formula, JobError, Schema, own_row
+from rowmill import BadRowError, Batch, Expression, Formula, JobError, Schema
+from rowmill.toolkit import Column, own_row
 
 
 class Constant(Expression, Formula):

@@ -8,7 +8,8 @@ from typing import Any, Final, Literal
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from rowmill import JSON_NULL, BadRowError, JobError, component, decode_json, encode_json, option
+from rowmill import JSON_NULL, BadRowError, JobError, component, option
+from rowmill.toolkit import decode_json, encode_json
 
 Target = Literal[
     "text",

@@ -6,19 +6,8 @@ from typing import Any, Self, TypeVar
 
 import attrs
 
-from rowmill import (
-    Batch,
-    Column,
-    Context,
-    Field,
-    JobError,
-    Match,
-    Row,
-    Schema,
-    Step,
-    Type,
-    blaming,
-)
+from rowmill import Batch, Context, Field, JobError, Row, Schema, Step, Type
+from rowmill.toolkit import Column, Match, blaming
 from rowmill_fields.paths import Path, show
 
 _Entry = TypeVar("_Entry")

@@ -9,7 +9,6 @@ from rowmill import (
     Context,
     Field,
     JobError,
-    Match,
     Schema,
     Step,
     Transform,
@@ -17,6 +16,7 @@ from rowmill import (
     component,
     option,
 )
+from rowmill.toolkit import Match
 from rowmill_fields.editing import holding, presence
 from rowmill_fields.paths import ABSENT, find, parse_path, put, show
 

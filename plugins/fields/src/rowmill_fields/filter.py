@@ -6,7 +6,6 @@ import polars as pl
 
 from rowmill import (
     Batch,
-    Column,
     Context,
     Expression,
     Formula,
@@ -18,6 +17,7 @@ from rowmill import (
     component,
     option,
 )
+from rowmill.toolkit import Column
 from rowmill_fields.unseen import ExpressionStep
 
 

@@ -9,7 +9,6 @@ import attrs
 from rowmill import (
     BadRowError,
     Batch,
-    Column,
     Context,
     Expression,
     Field,
@@ -20,10 +19,10 @@ from rowmill import (
     Step,
     Transform,
     Type,
-    blaming,
     component,
     option,
 )
+from rowmill.toolkit import Column, blaming
 from rowmill_fields.unseen import ExpressionStep
 
 

@@ -5,18 +5,8 @@ from functools import cached_property
 
 import attrs
 
-from rowmill import (
-    Batch,
-    Context,
-    JobError,
-    Row,
-    Schema,
-    Step,
-    Transform,
-    component,
-    fold_name,
-    option,
-)
+from rowmill import Batch, Context, JobError, Row, Schema, Step, Transform, component, option
+from rowmill.toolkit import fold_name
 from rowmill_fields.editing import Edit, Edits, entries, lacking, project, rewrite
 from rowmill_fields.paths import Path, parse_path, show, without
 

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import attrs
 
-from rowmill import Batch, Context, Match, Row, Schema, Step, Transform, component, option
+from rowmill import Batch, Context, Row, Schema, Step, Transform, component, option
+from rowmill.toolkit import Match
 from rowmill_fields.editing import Edit, Edits, entries, holding, lacking, project, rewrite
 from rowmill_fields.paths import ABSENT, Path, find, parse_path, put, without
 

@@ -6,7 +6,8 @@ from typing import Final
 import attrs
 import polars as pl
 
-from rowmill import Batch, Context, Field, Mark, Op, Row, Schema, Type, Writer
+from rowmill import Batch, Context, Field, Op, Row, Schema, Type, Writer
+from rowmill.toolkit import Mark
 
 OPERATION: Final = Field("_op", Type.TEXT, nullable=False)
 UNCHANGED: Final = Field("_unchanged", Type.JSON)

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from typing import Any
 
-from rowmill import CheckpointHome, Context, RunError
+from rowmill import CheckpointStore, Context, RunError
 from rowmill_files import manifest, paths
 from rowmill_files.folder import Folder
 from rowmill_files.manifest import Checkpoint, Journal, Manifest, Move, Table
 
 
-class FolderCheckpoint(CheckpointHome):
+class FolderCheckpoint(CheckpointStore):
     """It moves on only from the one that was read, so two runs cannot both commit."""
 
     def __init__(self, folder: Folder[Any], tables: Collection[str], context: Context) -> None:

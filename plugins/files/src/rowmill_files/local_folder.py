@@ -12,7 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Final
 
-from rowmill import JobError, RunError, encode_json
+from rowmill import JobError, RunError
+from rowmill.toolkit import encode_json
 from rowmill_files import manifest, paths
 from rowmill_files.folder import Folder, stray
 from rowmill_files.manifest import Journal, Manifest, Move, Series

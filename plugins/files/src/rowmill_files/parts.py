@@ -13,17 +13,8 @@ from typing import BinaryIO, ClassVar, Final, Protocol, cast
 
 import attrs
 
-from rowmill import (
-    Batch,
-    Context,
-    JobError,
-    Load,
-    OutputClosedError,
-    RunError,
-    Schema,
-    Start,
-    Writer,
-)
+from rowmill import Batch, Context, JobError, Load, RunError, Schema, Start, Writer
+from rowmill.toolkit import OutputClosedError
 from rowmill_files.change_log import LogWriter, log_schema
 from rowmill_files.inputs import InputFile
 from rowmill_files.paths import naming

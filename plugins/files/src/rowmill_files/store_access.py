@@ -10,7 +10,8 @@ from typing import Any, Final
 
 import attrs
 
-from rowmill import JobError, RunError, TransientError, did_you_mean, environment, option
+from rowmill import JobError, RunError, TransientError, did_you_mean, option
+from rowmill.host import environment
 
 _TIMEOUTS: Final = {"connect_timeout": "10s", "read_timeout": "60s", "timeout": "15m"}
 _RETRIES: Final = {

@@ -185,7 +185,7 @@ class _FuzzyStep(JoinStep):
 
     def finish(self) -> Iterable[Batch]:
         # Write the review before `error_above` can fail the run: the user then needs it most.
-        if self._review and not self._context.is_trial:
+        if self._review and not self._context.dry_run:
             if self._context.may_save(self._table):
                 self._review.write(has_overrides=self._options.overrides is not None)
             elif self._rows:

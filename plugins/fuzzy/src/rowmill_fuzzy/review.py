@@ -11,7 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Final
 
-from rowmill import Context, JobError, canonical_text, fold_name
+from rowmill import Context, JobError, canonical_text
+from rowmill.toolkit import fold_name
 from rowmill_fuzzy.matcher import LONGEST_TEXT, Matcher, MatchResult
 from rowmill_fuzzy.scorers import CANDIDATES
 from rowmill_fuzzy.sheets import block_column, escape, read_sheet, unescape

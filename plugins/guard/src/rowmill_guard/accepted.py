@@ -73,19 +73,19 @@ class Accepted:
     last_seen: dict[str, Seen] | None = None
     """None where only the checkpoint has it."""
 
-    def as_memo(self) -> Any:
+    def as_state(self) -> Any:
         tables = self.tables
         listed = {table: sorted(map(joined, tables[table].paths())) for table in sorted(tables)}
         seen = self.last_seen and {t: s for t, s in sorted(self.last_seen.items()) if s.protected}
         return msgspec.to_builtins(_Stored(FORMAT_VERSION, listed, seen))
 
     @classmethod
-    def from_memo(cls, memo: Any, origin: object) -> "Accepted":
-        match memo:
+    def from_state(cls, saved_state: Any, origin: object) -> "Accepted":
+        match saved_state:
             case {"version": int(version)} if version > FORMAT_VERSION:
                 raise JobError(f"{origin} was written by a newer rowmill; upgrade this one")
         try:
-            stored = msgspec.convert(memo, _Stored)
+            stored = msgspec.convert(saved_state, _Stored)
         except msgspec.ValidationError:
             raise JobError(f"{origin} is damaged; restore it from version control") from None
         tables = {table: Node(map(split, paths)) for table, paths in stored.tables.items()}
@@ -101,16 +101,16 @@ class Accepted:
 
 def load(path: pathlib.Path) -> Accepted | None:
     try:
-        memo = json.loads(path.read_bytes())
+        saved_state = json.loads(path.read_bytes())
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError):
-        memo = None
-    return Accepted.from_memo(memo, path)
+        saved_state = None
+    return Accepted.from_state(saved_state, path)
 
 
-def save(path: pathlib.Path, memo: Mapping[str, Any]) -> None:
-    text = json.dumps({"about": _ABOUT, **memo}, indent=2, ensure_ascii=False) + "\n"
+def save(path: pathlib.Path, saved_state: Mapping[str, Any]) -> None:
+    text = json.dumps({"about": _ABOUT, **saved_state}, indent=2, ensure_ascii=False) + "\n"
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:

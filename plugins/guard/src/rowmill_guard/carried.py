@@ -6,19 +6,9 @@ from pathlib import Path
 import attrs
 import polars as pl
 
-from rowmill import (
-    Batch,
-    BoundStep,
-    Context,
-    Match,
-    NameTransform,
-    Row,
-    Schema,
-    Selector,
-    Step,
-    Transform,
-    column_dtype,
-)
+from rowmill import Batch, Context, NameTransform, Row, Schema, Step, Transform, column_dtype
+from rowmill.guards import BoundStep
+from rowmill.toolkit import Match, Selector
 from rowmill_guard.names import escaped
 
 

@@ -6,7 +6,9 @@ from typing import Any, Final
 
 import polars as pl
 
-from rowmill import Batch, Column, Passage, Row, Type, encode_json, encode_json_lines
+from rowmill import Batch, Row, Type, encode_json_lines
+from rowmill.guards import StepTrace
+from rowmill.toolkit import Column, encode_json
 from rowmill_guard.search import may_hold
 
 _VALUES: Final = {"position": pl.Int64, "value": pl.String, "source": pl.String}
@@ -75,20 +77,20 @@ def _without(row: Row, names: Collection[str]) -> Row:
     return rest
 
 
-def protected_values(passages: Sequence[Passage], positions: pl.Series) -> pl.DataFrame:
+def protected_values(traces: Sequence[StepTrace], positions: pl.Series) -> pl.DataFrame:
     """Return what the steps took from the rows at these positions, and from which field."""
     frames = [pl.DataFrame(schema=_VALUES)]
-    for passage in passages:
-        wanted = passage.before.positions.is_in(positions.implode()).arg_true()
-        whole = passage.before.is_columnar and passage.after.is_columnar
-        aligned = passage.before.positions.equals(passage.after.positions)
-        frames += (_from_columns if whole and aligned else _from_documents)(passage, wanted)
+    for trace in traces:
+        wanted = trace.before.positions.is_in(positions.implode()).arg_true()
+        whole = trace.before.is_columnar and trace.after.is_columnar
+        aligned = trace.before.positions.equals(trace.after.positions)
+        frames += (_from_columns if whole and aligned else _from_documents)(trace, wanted)
     values = pl.concat(frames)
     return values[may_hold(values["value"])]
 
 
-def _from_columns(passage: Passage, wanted: pl.Series) -> Iterator[pl.DataFrame]:
-    step, before, after = passage
+def _from_columns(trace: StepTrace, wanted: pl.Series) -> Iterator[pl.DataFrame]:
+    step, before, after = trace
     positions = before.positions.gather(wanted)
     for name in filter(step.touches, before.schema.names):
         old = Column(before.schema.by_name[name], before.column(name).values.gather(wanted))
@@ -106,8 +108,8 @@ def _from_columns(passage: Passage, wanted: pl.Series) -> Iterator[pl.DataFrame]
             yield frame.filter(texts.ne_missing(new.text())) if new else frame
 
 
-def _from_documents(passage: Passage, wanted: pl.Series) -> Iterator[pl.DataFrame]:
-    step, before, after = passage
+def _from_documents(trace: StepTrace, wanted: pl.Series) -> Iterator[pl.DataFrame]:
+    step, before, after = trace
     is_aligned = before.positions.equals(after.positions)
     if len(wanted) < len(before):
         before, after = before.take(wanted), after.take(wanted) if is_aligned else after

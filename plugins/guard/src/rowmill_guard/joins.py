@@ -3,18 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Final, Literal, NamedTuple
 
-from rowmill import (
-    Addition,
-    BoundStep,
-    Context,
-    Guard,
-    JobError,
-    Outline,
-    Transform,
-    Watch,
-    component,
-    option,
-)
+from rowmill import Context, Guard, JobError, Transform, Watch, component, option
+from rowmill.guards import AddedStep, BoundStep, PlanView, lineage
 from rowmill_guard.carried import Carried, Removed
 
 _NO_SUCH_FIELD: Final = "\0"
@@ -56,15 +46,15 @@ class _Watch(Watch):
     def for_workers(self) -> Guard:
         return self._options
 
-    def amend(self, outline: Outline) -> Iterable[Addition]:
+    def amend(self, view: PlanView) -> Iterable[AddedStep]:
         if self._options.foreign_keys == "ignore":
             return ()
-        self._outline = outline
+        self._view = view
         self._links = [
             (_Column(table, ours), _Column(key.table, theirs))
-            for table, schema in outline.tables.items()
+            for table, schema in view.tables.items()
             for key in schema.foreign_keys
-            if key.table in outline.tables
+            if key.table in view.tables
             for ours, theirs in zip(key.fields, key.references, strict=True)
         ]
         own = {column: dict(self._own_rules(column)) for link in self._links for column in link}
@@ -87,15 +77,11 @@ class _Watch(Watch):
 
     def _name(self, column: _Column, index: int) -> str | None:
         """Return what a field is called before the job's step of this index, if it is there."""
-        name: str | None = column.name
-        for bound in self._outline.steps[column.table]:
-            if name is not None and bound.index < index:
-                name, schema = next(iter(bound.step.follow(name)), None), bound.step.schema
-                name = name if schema.open or name in schema.by_name else None
-        return name
+        steps = self._view.steps[column.table]
+        return lineage.main_name((bound for bound in steps if bound.index < index), column.name)
 
     def _own_rules(self, column: _Column) -> Iterator[tuple[int, _Rule]]:
-        for bound in self._outline.steps[column.table]:
+        for bound in self._view.steps[column.table]:
             step, name = bound.step, self._name(column, bound.index)
             if name is None or not bound.transform.protects:
                 continue
@@ -110,10 +96,10 @@ class _Watch(Watch):
 
     def _is_listed_to_keep(self, column: _Column, index: int) -> bool:
         """Say whether that step removes all fields but some, and names this one among them."""
-        steps = self._outline.steps[column.table]
+        steps = self._view.steps[column.table]
         return any(b.index == index and not b.step.follow(_NO_SUCH_FIELD) for b in steps)
 
-    def _addition(self, column: _Column, rule: _Rule) -> Addition | None:
+    def _addition(self, column: _Column, rule: _Rule) -> AddedStep | None:
         bound = rule.bound
         name, key = self._name(column, bound.index), self._name(rule.key, bound.index)
         if name is None or key is None:
@@ -121,7 +107,7 @@ class _Watch(Watch):
         transform: Transform = Removed(name)
         if bound.step.follow(key):
             transform = Carried(bound, key, self._stand_ins(column, rule) | {key: name})
-        return Addition(bound.index, column.table, f"{bound.label}, as on {rule.key}", transform)
+        return AddedStep(bound.index, column.table, f"{bound.label}, as on {rule.key}", transform)
 
     def _stand_ins(self, column: _Column, rule: _Rule) -> dict[str, str]:
         """Find the other parts of a composite key, for a step that reads more than one field."""
@@ -131,7 +117,7 @@ class _Watch(Watch):
         needed = step.reads
         found = {
             theirs: ours
-            for key in self._outline.tables[column.table].foreign_keys
+            for key in self._view.tables[column.table].foreign_keys
             if key.table == rule.key.table and column.name in key.fields
             for field, reference in zip(key.fields, key.references, strict=True)
             if (theirs := self._name(_Column(key.table, reference), index))

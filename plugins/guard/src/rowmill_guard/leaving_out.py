@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection
 
 import attrs
 
-from rowmill import Batch, Context, NameTransform, Schema, Selector, Step, Transform
+from rowmill import Batch, Context, NameTransform, Schema, Step, Transform
+from rowmill.toolkit import Selector
 from rowmill_guard.documents import Documents
 from rowmill_guard.names import escaped, joined
 

@@ -8,22 +8,10 @@ from urllib.parse import quote
 
 import attrs
 
-from rowmill import (
-    Addition,
-    Batch,
-    Context,
-    Guard,
-    JobError,
-    Outline,
-    Schema,
-    Transform,
-    Watch,
-    component,
-    option,
-)
+from rowmill import Batch, Context, Guard, JobError, Schema, Transform, Watch, component, option
+from rowmill.guards import AddedStep, PlanView, lineage
 from rowmill_guard import accepted
 from rowmill_guard.accepted import Accepted, Node
-from rowmill_guard.coverage import is_covered
 from rowmill_guard.documents import Documents
 from rowmill_guard.leaving_out import KnownFields, Leaving, NoRows, WithoutColumns
 from rowmill_guard.names import Path, escaped, joined, literal
@@ -80,7 +68,7 @@ class _Watch(Watch):
         """The tables that planning has left out, or left columns out of."""
         self._suspects = settled.suspects if settled else {}
         """For the tables in which only the rows can show that a protected column is gone."""
-        self._memo: Any = None
+        self._state: Any = None
         self._accepts = self._is_active = self._follows = False
         self._lists_documents = True
 
@@ -88,8 +76,8 @@ class _Watch(Watch):
     def _tables(self) -> dict[str, Node]:
         return self._accepted.tables
 
-    def amend(self, outline: Outline) -> Iterable[Addition]:
-        self._outline = outline
+    def amend(self, view: PlanView) -> Iterable[AddedStep]:
+        self._view = view
         if self._settled:
             self._accepted, self._is_active = self._settled.accepted, self._settled.is_active
         else:
@@ -97,21 +85,21 @@ class _Watch(Watch):
         if self._options.new_fields != "drop":
             return ()
         was_saved = self._settled.was_saved if self._settled else bool(self._saved)
-        self.withheld = [table for table in outline.tables if was_saved and self._is_new(table)]
+        self.withheld = [table for table in view.tables if was_saved and self._is_new(table)]
         for table in self.withheld:
             self._context.note(f"the new table {table!r} is left out")
         return [
-            Addition(0, table, "new fields left out", step)
-            for table, schema in outline.tables.items()
+            AddedStep(0, table, "new fields left out", step)
+            for table, schema in view.tables.items()
             if (step := self._leaving_out(schema))
         ]
 
     def _load(self) -> None:
-        if self._file is None and self._outline.remembers:
+        if self._file is None and self._view.remembers:
             self._file = self._context.directory / f"{quote(self._context.job, safe=' ')}.accepted"
         if self._file and (saved := accepted.load(self._file)) is not None:
-            self._accepted = saved.fitted(self._outline.tables)
-            self._saved = self._accepted.as_memo()
+            self._accepted = saved.fitted(self._view.tables)
+            self._saved = self._accepted.as_state()
         if self._options.new_fields == "drop":
             self._need_file("to drop new fields")
 
@@ -128,22 +116,22 @@ class _Watch(Watch):
 
     def _need_file(self, purpose: str) -> None:
         if self._file is None:
-            line = self._outline.spell("accepted_file", "job.accepted")
+            line = self._view.spell("accepted_file", "job.accepted")
             raise JobError(f"this job has no name, so it needs a file {purpose}; add: {line}")
 
     def _is_new(self, table: str) -> bool:
         return table not in self._tables
 
     def _new_columns(self, schema: Schema) -> list[str]:
-        node, steps = self._tables.get(schema.table, Node()), self._outline.steps[schema.table]
+        node, steps = self._tables.get(schema.table, Node()), self._view.steps[schema.table]
         unknown = (name for name in schema.names if node.find(escaped(name)) is None)
         if schema.open or not node.children:  # an empty input has told nothing
             return []
-        return [name for name in unknown if not is_covered(steps, [name])]
+        return [name for name in unknown if not lineage.is_covered(steps, [name])]
 
     def _documents(self, table: str) -> Documents:
         if table not in self._open:
-            covers = partial(is_covered, self._outline.steps[table])
+            covers = partial(lineage.is_covered, self._view.steps[table])
             self._open[table] = Documents(self._tables.setdefault(table, Node()), covers)
         return self._open[table]
 
@@ -163,14 +151,14 @@ class _Watch(Watch):
         self._accepts = True
         return True
 
-    def start(self, outline: Outline, memo: Any, *, follows: bool) -> None:
+    def start(self, view: PlanView, saved_state: Any, *, follows: bool) -> None:
         if self._settled:
             return
         self._follows = follows
         policy = self._options.new_fields
         is_first = self._saved is None
-        if memo is not None and self._accepted.last_seen is None:
-            kept = Accepted.from_memo(memo, "the checkpoint").fitted(outline.tables)
+        if saved_state is not None and self._accepted.last_seen is None:
+            kept = Accepted.from_state(saved_state, "the checkpoint").fitted(view.tables)
             # A full load starts afresh once its file is deleted.
             if is_first and (self._context.resumes or policy == "allow"):
                 self._accepted, is_first = kept, False
@@ -188,7 +176,7 @@ class _Watch(Watch):
         if not self._accepts and (renames := list(self._renames())):
             raise JobError(*renames)
         admits = is_first or self._accepts or policy == "allow"
-        schemas = [s for s in outline.tables.values() if admits or s.table not in self._dropping]
+        schemas = [s for s in view.tables.values() if admits or s.table not in self._dropping]
         if not admits and (problems := list(self._problems(schemas))):
             raise JobError(*problems[:-1], problems[-1] + self._remedy())
         for schema in schemas:
@@ -206,13 +194,13 @@ class _Watch(Watch):
             for name in new:
                 node.add((escaped(name),))
         if schema.names:  # an empty input has told nothing
-            self._last_seen[table] = as_seen(schema, self._outline.steps[table], node)
+            self._last_seen[table] = as_seen(schema, self._view.steps[table], node)
 
     def _renames(self) -> Iterator[str]:
-        for table, schema in self._outline.tables.items():
+        for table, schema in self._view.tables.items():
             if schema.open or (seen := self._last_seen.get(table)) is None:
                 continue
-            node, steps = self._tables.get(table, Node()), self._outline.steps[table]
+            node, steps = self._tables.get(table, Node()), self._view.steps[table]
             found = suspects(schema, steps, node, seen)
             left_out = self._new_columns(schema) if table in self._dropping else ()
             if not (appeared := [name for name in found.appeared if name not in left_out]):
@@ -224,7 +212,7 @@ class _Watch(Watch):
 
     def _renamed(self, table: str, vanished: Sequence[str], appeared: Sequence[str]) -> str:
         accept = "run 'rowmill check --accept' on the job"
-        if not self._outline.has_file:
+        if not self._view.has_file:
             accept = f"run once with a rule that drops {_listed(appeared)}"
         return (
             f"{table} has lost the protected {_listed(vanished)} and gained "
@@ -240,9 +228,9 @@ class _Watch(Watch):
                 yield _new_in(schema.table, new)
 
     def _remedy(self) -> str:
-        spell = self._outline.spell
+        spell = self._view.spell
         accept = f"run once with: {spell('new_fields', 'allow')}"
-        if self._outline.has_file:
+        if self._view.has_file:
             accept = "run 'rowmill check --accept' on the job"
         lines = ["", "  To protect it, add a rule for it.", f"  To let it pass, {accept}"]
         if self._options.new_fields == "drop":
@@ -263,7 +251,7 @@ class _Watch(Watch):
             return
         if table in self._learning:
             if learnt := self._documents(table).learn(batch.documents()):
-                self._memo = None
+                self._state = None
                 self._report(table, list(map(joined, learnt)))
         elif self._options.new_fields != "drop" and (
             new := self._documents(table).unknown(batch.documents())
@@ -275,10 +263,10 @@ class _Watch(Watch):
             return None
         return sorted({literal(path) for path in self._tables.get(table, Node()).paths()})
 
-    def memo(self) -> Any:
-        if self._is_active and self._memo is None:
-            self._memo = self._accepted.as_memo()
-        return self._memo
+    def saved_state(self) -> Any:
+        if self._is_active and self._state is None:
+            self._state = self._accepted.as_state()
+        return self._state
 
     def commit(self) -> None:
         self._suspects = {}
@@ -286,11 +274,11 @@ class _Watch(Watch):
             return
         if self._follows and self._options.new_fields != "allow":  # its first run never ends
             self._learning = {t for t in self._learning if not self._tables[t].children}
-        memo = self.memo()
-        if self._file is None or self._is_saved(memo):
+        saved_state = self.saved_state()
+        if self._file is None or self._is_saved(saved_state):
             return
         try:
-            accepted.save(self._file, memo)
+            accepted.save(self._file, saved_state)
         except OSError as error:
             if self._accepts:
                 raise
@@ -301,13 +289,13 @@ class _Watch(Watch):
             )
         else:
             self._context.note(f"the accepted fields are in {self._file.name}; commit that file")
-        self._saved = memo
+        self._saved = saved_state
 
-    def _is_saved(self, memo: Any) -> bool:
+    def _is_saved(self, saved_state: Any) -> bool:
         """A file that someone wrote, or committed, is not rewritten just to add `last_seen`."""
         if self._saved is None or self._accepts:
-            return bool(memo == self._saved)
-        return all(memo[name] == value for name, value in self._saved.items())
+            return bool(saved_state == self._saved)
+        return all(saved_state[name] == value for name, value in self._saved.items())
 
 
 def _new_in(table: str, names: Sequence[str]) -> str:

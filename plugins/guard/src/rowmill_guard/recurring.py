@@ -2,27 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 from typing import Any
 
 import polars as pl
 
-from rowmill import (
-    Batch,
-    BoundStep,
-    Column,
-    Context,
-    Guard,
-    Objection,
-    Outline,
-    Passage,
-    Row,
-    Step,
-    Watch,
-    component,
-    fold_name,
-    option,
-)
+from rowmill import Batch, Context, Guard, Row, Step, Watch, component, option
+from rowmill.guards import PlanView, StepTrace, Violation, lineage
+from rowmill.toolkit import Column, fold_name
 from rowmill_guard.harvest import leaves, protected_values, texts_left
 from rowmill_guard.names import escaped, joined, spelt
 from rowmill_guard.recognisers import RECOGNISERS
@@ -49,21 +36,21 @@ class _Watch(Watch):
         self._allowed = set(map(fold_name, allowed))
         self._skipped: dict[Step, set[str]] = {}
 
-    def start(self, outline: Outline, memo: Any, *, follows: bool) -> None:
-        self._outline = outline
+    def start(self, view: PlanView, saved_state: Any, *, follows: bool) -> None:
+        self._view = view
 
     def for_workers(self) -> Guard:
         return RecurringValues(allow_recurring=tuple(self._listed))
 
-    def after_steps(self, batch: Batch, passages: Sequence[Passage]) -> Mapping[int, Objection]:
-        texts = texts_left(batch, self._needless(batch, passages[0].step))
+    def after_steps(self, batch: Batch, traces: Sequence[StepTrace]) -> Mapping[int, Violation]:
+        texts = texts_left(batch, self._needless(batch, traces[0].step))
         if texts is None:
             return {}
-        values = protected_values(passages, texts["position"].unique())
+        values = protected_values(traces, texts["position"].unique())
         if not len(values) or not len(pairs := suspects(texts, values)):
             return {}
         pairs = pairs.sort("index", "column", "source")
-        found: dict[int, Objection] = {}
+        found: dict[int, Violation] = {}
         fields: dict[int, set[str]] = defaultdict(set)
         rows = pairs.select("index", "column", "value", "source").iter_rows()
         for row, spelling in zip(rows, spellings(pairs["value"]), strict=True):
@@ -75,7 +62,7 @@ class _Watch(Watch):
                     fields[index].add(path[0])
                     is_key = path[0] in batch.schema.key
                     if is_key or index not in found:
-                        found[index] = Objection(self._reason(batch, source, place), is_key)
+                        found[index] = Violation(self._reason(batch, source, place), is_key)
         if batch.marks and any(batch.marks[index].op.is_old for index in found):
             self._context.note("a protected value recurred in an old image, and was held back")
         return {index: each._replace(fields=fields[index]) for index, each in found.items()}
@@ -84,9 +71,11 @@ class _Watch(Watch):
         """Name the fields that need no search: the allowed ones, and digests."""
         table = batch.schema.table
         if first not in self._skipped:
-            steps = list(dropwhile(lambda b: b.step is not first, self._outline.steps[table]))
+            steps = list(dropwhile(lambda b: b.step is not first, self._view.steps[table]))
             allowed = (n for n in batch.schema.names if self._is_allowed(table, [escaped(n)]))
-            self._skipped[first] = _digests(steps).union(allowed)
+            # Guards see rows before a step that holds them back, so the search ends there.
+            before = [steps[0], *takewhile(lambda b: not b.step.holds_rows, steps[1:])]
+            self._skipped[first] = {*lineage.pseudonyms(before), *allowed}
         return self._skipped[first]
 
     def _is_allowed(self, table: str, path: Sequence[str]) -> bool:
@@ -102,9 +91,9 @@ class _Watch(Watch):
 
     def _reason(self, batch: Batch, source: str, place: str) -> str:
         table = batch.schema.table
-        entry = f"{table}.{place}" if len(self._outline.tables) > 1 else place
-        line = self._outline.spell("allow_recurring", [*self._listed, entry])
-        source = source if self._outline.tables[table].certain(source) else spelt(source)
+        entry = f"{table}.{place}" if len(self._view.tables) > 1 else place
+        line = self._view.spell("allow_recurring", [*self._listed, entry])
+        source = source if self._view.tables[table].certain(source) else spelt(source)
         return (
             f"a protected value of {source!r} recurs in {place!r}; protect {place!r} too, or "
             f"allow it with:\n  {line}"
@@ -116,22 +105,6 @@ class _Watch(Watch):
         if not len(may_hold(texts)):
             return True
         return not any(each.find(texts).list.len().sum() for each in RECOGNISERS)
-
-
-def _digests(steps: Sequence[BoundStep]) -> set[str]:
-    """Name the fields that the steps, up to one that holds rows, leave with a token for a value."""
-    names: set[str] = set()
-    for bound in steps:
-        step = bound.step
-        if step.holds_rows and bound is not steps[0]:
-            break
-        if not step.fieldwise:
-            names = set() if step.writes is None else names - step.writes
-        names = {new for name in names for new in step.follow(name)}
-        for name in bound.input.names if bound.transform.protects else ():
-            if step.covers([name]) and step.keeps_distinct(name):
-                names.update(step.follow(name))
-    return names
 
 
 def _leaves(batch: Batch, index: int, name: str) -> Iterator[tuple[tuple[str, ...], str]]:

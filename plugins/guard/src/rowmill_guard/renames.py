@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import attrs
 
-from rowmill import Batch, BoundStep, Schema
+from rowmill import Batch, Schema
+from rowmill.guards import BoundStep, lineage
 from rowmill_guard.accepted import Node, Seen
-from rowmill_guard.coverage import is_covered, is_protected
 from rowmill_guard.names import escaped, literal
 
 
 def as_seen(schema: Schema, steps: Sequence[BoundStep], accepted: Node) -> Seen:
-    protected = (escaped(name) for name in schema.names if is_protected(steps, name))
+    protected = (escaped(name) for name in schema.names if _has_rule(steps, name))
     absent = accepted.children.keys() - map(escaped, schema.names)
     return Seen(sorted(protected), sorted(absent))
 
@@ -40,6 +40,11 @@ def suspects(schema: Schema, steps: Sequence[BoundStep], accepted: Node, seen: S
         name
         for name in (schema.names if seen.protected else ())
         if (accepted.find(escaped(name)) is None or escaped(name) in seen.absent)
-        and not (is_protected(steps, name) or is_covered(steps, [name]))
+        and not (_has_rule(steps, name) or lineage.is_covered(steps, [name]))
     ]
     return Suspects([literal((name,))[0] for name in seen.protected], appeared)
+
+
+def _has_rule(steps: Sequence[BoundStep], column: str) -> bool:
+    """Say whether a rule applies to a column, or to some of what it holds."""
+    return any(bound.step.rules for bound in lineage.protectors(steps, column))

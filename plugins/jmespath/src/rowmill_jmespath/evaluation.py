@@ -8,7 +8,8 @@ from typing import Any, Final
 
 import polars as pl
 
-from rowmill import BadRowError, Batch, Column, Field, Schema, Type, canonical_text
+from rowmill import BadRowError, Batch, Field, Schema, Type, canonical_text
+from rowmill.toolkit import Column
 from rowmill_jmespath.interpreter import Interpreter
 from rowmill_jmespath.result_types import result_type
 from rowmill_jmespath.syntax import Node, names_read

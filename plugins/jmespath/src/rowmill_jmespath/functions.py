@@ -10,7 +10,8 @@ from functools import lru_cache
 from typing import Any, Final
 from xml.parsers.expat import ExpatError
 
-from rowmill import BadRowError, JobError, decode_json, own_row
+from rowmill import BadRowError, JobError
+from rowmill.toolkit import decode_json, own_row
 from rowmill_jmespath.interpreter import Interpreter
 from rowmill_jmespath.standard import StandardFunctions, takes
 from rowmill_jmespath.syntax import Node, parse

@@ -8,7 +8,6 @@ import attrs
 
 from rowmill import (
     Batch,
-    Column,
     Expression,
     Field,
     Formula,
@@ -20,6 +19,7 @@ from rowmill import (
     did_you_mean,
     option,
 )
+from rowmill.toolkit import Column
 from rowmill_jmespath.evaluation import Evaluation, uniform_columns
 from rowmill_jmespath.functions import ALGORITHMS, Functions
 from rowmill_jmespath.interpreter import Interpreter

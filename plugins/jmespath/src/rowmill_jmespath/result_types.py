@@ -2,7 +2,8 @@
 
 from typing import Final
 
-from rowmill import Column, Schema, Type
+from rowmill import Schema, Type
+from rowmill.toolkit import Column
 from rowmill_jmespath.syntax import Node
 
 _RETURNS: Final = {

@@ -7,7 +7,8 @@ from typing import Any, Final, TypeVar
 
 from jmespath import exceptions, functions
 
-from rowmill import BadRowError, decode_json, encode_json
+from rowmill import BadRowError
+from rowmill.toolkit import decode_json, encode_json
 from rowmill_jmespath.values import Dialect, as_decimal, kind_named, kind_of
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])

@@ -10,7 +10,8 @@ from uuid import UUID
 
 import attrs
 
-from rowmill import JSON_NULL, BadRowError, Column, canonical_text, encode_json
+from rowmill import JSON_NULL, BadRowError, canonical_text
+from rowmill.toolkit import Column, encode_json
 
 NULL_IN_KEY: Final = "concat() was given a null in a key; filter such rows out, or fill it in"
 _KINDS: Final = {

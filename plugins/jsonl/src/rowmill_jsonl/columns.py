@@ -10,7 +10,8 @@ from typing import Final
 
 import polars as pl
 
-from rowmill import Batch, Type, encode_json
+from rowmill import Batch, Type
+from rowmill.toolkit import encode_json
 
 # The backslash comes first, since every other escape adds one.
 _ESCAPES: Final = {

@@ -6,7 +6,8 @@ from typing import Final
 
 import polars as pl
 
-from rowmill import BadRowError, Batch, Context, Field, Schema, Type, component, decode_json_all
+from rowmill import BadRowError, Batch, Context, Field, Schema, Type, component
+from rowmill.toolkit import decode_json_all
 from rowmill_jsonl.records import Records
 from rowmill_jsonl.source import JsonlSource
 

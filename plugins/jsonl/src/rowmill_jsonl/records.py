@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Final, Literal, NamedTuple
 
-from rowmill import BATCH_BYTES, BATCH_ROWS, RunError
+from rowmill import BATCH_ROWS, RunError
+from rowmill.toolkit import BATCH_BYTES
 
 MAX_ROW_BYTES: Final = 64 * 2**20
 TOO_LARGE: Final = f"the row is larger than the limit of {MAX_ROW_BYTES >> 20} MiB; split it"

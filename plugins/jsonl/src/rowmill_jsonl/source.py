@@ -8,16 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Final
 
-from rowmill import (
-    BadRowError,
-    Batch,
-    Context,
-    Row,
-    Schema,
-    component,
-    decode_json_all,
-    option,
-)
+from rowmill import BadRowError, Batch, Context, Row, Schema, component, option
+from rowmill.toolkit import decode_json_all
 from rowmill_files import FileSource, InputFile, check_encoding, utf8_chunks
 from rowmill_jsonl.records import STRING, TOO_LARGE, Records, gathered, records
 

@@ -15,7 +15,6 @@ from rowmill import (
     Context,
     Field,
     JobError,
-    Match,
     RunError,
     Schema,
     Step,
@@ -23,6 +22,7 @@ from rowmill import (
     component,
     option,
 )
+from rowmill.toolkit import Match
 from rowmill_lookup.reference import Reference, find_field
 
 WARNING_PREFIX: Final = "warning: "
@@ -146,7 +146,7 @@ class JoinStep(Step):
         return result if self._join.on_unmatched == "keep" else result.filter(~unmatched)
 
     def finish(self) -> Iterable[Batch]:
-        if self._unmatched and not self._context.is_trial:
+        if self._unmatched and not self._context.dry_run:
             share, options = self._unmatched / self._rows, self._join
             text = (
                 f"{self._unmatched:,} of {self._rows:,} rows of {self._table} ({share:.1%}) "

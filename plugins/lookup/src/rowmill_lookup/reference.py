@@ -10,7 +10,6 @@ import polars as pl
 
 from rowmill import (
     Batch,
-    Column,
     Context,
     Demand,
     JobError,
@@ -21,8 +20,8 @@ from rowmill import (
     Type,
     canonical_text,
     did_you_mean,
-    fold_name,
 )
+from rowmill.toolkit import Column, fold_name
 
 Key = tuple[Any, ...]
 """The canonical text, or None, of each field that a join compares."""

@@ -41,7 +41,7 @@ def rowmill_mask_methods() -> dict[str, str]:
 
 
 @rowmill.hookimpl
-def rowmill_commands() -> list[click.Command]:
+def rowmill_commands() -> dict[str, list[click.Command]]:
     from rowmill_mask.command import unmask
 
-    return [unmask]
+    return {"Protect personal data": [unmask]}

@@ -32,7 +32,7 @@ def unmask(tokens: tuple[str, ...], key_env: str, directory: Path) -> None:
     Without TOKENS it reads standard input: a token on each line, or JSON Lines, in which it
     restores every token.
     """
-    key = rowmill.environment(directory).get(key_env, "")
+    key = rowmill.host.environment(directory).get(key_env, "")
     if not key.strip():
         # Do not print --key-env's value: the user may have passed the key itself by mistake.
         variable = "ROWMILL_KEY" if key_env == "ROWMILL_KEY" else "the variable named by --key-env"
@@ -65,6 +65,6 @@ def _restored_line(line: bytes, key: str) -> bytes:
 
     line = line.removeprefix(b"\xef\xbb\xbf").strip()
     if line.startswith((b"{", b"[")):
-        return rowmill.encode_json(restored(rowmill.decode_json(line)))
+        return rowmill.toolkit.encode_json(restored(rowmill.toolkit.decode_json(line)))
     token = line.strip(b'"').decode(errors="replace")
-    return line and rowmill.encode_json(unmask(token, key))
+    return line and rowmill.toolkit.encode_json(unmask(token, key))

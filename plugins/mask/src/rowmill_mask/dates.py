@@ -9,7 +9,6 @@ from attrs import validators
 
 from rowmill import (
     BadRowError,
-    Column,
     Context,
     Field,
     JobError,
@@ -19,9 +18,9 @@ from rowmill import (
     canonical_text,
     component,
     did_you_mean,
-    fold_name,
     option,
 )
+from rowmill.toolkit import Column, fold_name
 from rowmill_mask.fixed import Null
 from rowmill_mask.keys import keyed_numbers
 from rowmill_mask.method import DATES, KeyedMethod, Method, selected, unique_groups

@@ -10,7 +10,8 @@ from uuid import UUID
 import attrs
 import polars as pl
 
-from rowmill import Column, Field, Type, component, encode_json, option
+from rowmill import Field, Type, component, option
+from rowmill.toolkit import Column, encode_json
 from rowmill_mask.method import FieldMismatchError, Method, integer_bounds
 
 _BOOLEANS: Final = {"true": True, "false": False}

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 import rowmill_mask
-from rowmill import JobError, Registry, Transform, options_of
+from rowmill import JobError, Registry, Transform
+from rowmill.host import options_of
 from rowmill_mask.method import Method
 
 _HOOK: Final = "rowmill_mask_methods"

@@ -2,7 +2,8 @@
 
 from typing import Final
 
-from rowmill import BadRowError, Field, Schema, Selector, Type, ValueTransform, component, option
+from rowmill import BadRowError, Field, Schema, Type, ValueTransform, component, option
+from rowmill.toolkit import Selector
 
 DATES: Final = frozenset({Type.DATE, Type.TIMESTAMP, Type.TIMESTAMPTZ})
 NUMBERS: Final = frozenset({Type.INTEGER, Type.FLOAT, Type.DECIMAL})

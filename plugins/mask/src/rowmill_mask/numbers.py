@@ -7,7 +7,8 @@ from typing import Final
 
 import polars as pl
 
-from rowmill import BadRowError, Column, Field, Type, component
+from rowmill import BadRowError, Field, Type, component
+from rowmill.toolkit import Column
 from rowmill_mask.method import NUMBERS, FieldMismatchError, Method, integer_bounds
 
 _NUMBER: Final = re.compile(r"[+-]?(\d{1,400}(\.\d{0,400})?|\.\d{1,400})([eE][+-]?\d{1,3})?", re.A)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Final
 
 import polars as pl
 
-from rowmill import Column, Field, RunError, Type, column_dtype, component
+from rowmill import Field, RunError, Type, column_dtype, component
+from rowmill.toolkit import Column
 from rowmill_mask.keys import derive
 from rowmill_mask.method import KeyedMethod
 

@@ -9,16 +9,17 @@ from rowmill_ops import commands
 
 
 @rowmill.hookimpl
-def rowmill_commands() -> list[click.Command]:
-    return [
-        commands.list_jobs,
-        commands.describe_job,
-        commands.trace,
-        commands.rejected,
-        commands.status,
-        commands.reset,
-        commands.deploy,
-    ]
+def rowmill_commands() -> dict[str, list[click.Command]]:
+    return {
+        "Operate it": [
+            commands.status,
+            commands.deploy,
+            commands.trace,
+            commands.rejected,
+            commands.list_jobs,
+            commands.describe_job,
+        ]
+    }
 
 
 @rowmill.hookimpl
@@ -27,7 +28,10 @@ def rowmill_on_event(event: "rowmill.Event") -> None:
         from rowmill_ops import attending
 
         attending.on_event(event)
-    if isinstance(event, (rowmill.Committed, rowmill.RunEnded)) and event.job.remembers:
+    if (
+        isinstance(event, (rowmill.events.Committed, rowmill.events.RunEnded))
+        and event.job.remembers
+    ):
         from rowmill_ops import history
 
         history.record(event)

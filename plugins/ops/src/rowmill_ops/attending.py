@@ -9,7 +9,9 @@ from typing import Final
 import click
 
 import rowmill
-from rowmill import Committed, Event, Follower, Job, JobError, LocalState, Retrying, Row
+from rowmill import Event, Job, JobError, Row
+from rowmill.events import Committed, Retrying, RunningFollower
+from rowmill.host import LocalState
 from rowmill_ops import channel, display
 from rowmill_ops.tracing import Tracer
 from rowmill_ops.vitals import Vitals
@@ -17,7 +19,7 @@ from rowmill_ops.vitals import Vitals
 _HEARTBEAT_SECONDS: Final = 0.5
 
 _attendants: dict[Path, "_Attendant"] = {}
-_metrics: dict[Follower, Callable[[], None]] = {}
+_metrics: dict[RunningFollower, Callable[[], None]] = {}
 
 
 def folder_of(job: Job) -> Path:
@@ -30,7 +32,7 @@ def on_event(event: Event) -> None:
         _serve_metrics(event.job, event.follower)
     elif attendant := _attendant_of(event.job):
         attendant.note(event)
-        if isinstance(event, rowmill.RunEnded):
+        if isinstance(event, rowmill.events.RunEnded):
             _attendants.pop(folder_of(event.job)).close()
             if not attendant.follower.reports() and attendant.follower in _metrics:
                 _metrics.pop(attendant.follower)()
@@ -47,8 +49,8 @@ def _attendant_of(job: Job) -> "_Attendant | None":
     return None
 
 
-def _serve_metrics(job: Job, follower: Follower) -> None:
-    setting = rowmill.environment(job.directory).get("ROWMILL_METRICS")
+def _serve_metrics(job: Job, follower: RunningFollower) -> None:
+    setting = rowmill.host.environment(job.directory).get("ROWMILL_METRICS")
     if setting and follower not in _metrics:
         from rowmill_ops import metrics
 
@@ -86,7 +88,7 @@ class _Watch:
 
 
 class _Attendant:
-    def __init__(self, job: Job, follower: Follower) -> None:
+    def __init__(self, job: Job, follower: RunningFollower) -> None:
         self.job, self.follower = job, follower
         self.vitals = Vitals(job, follower)
         self._watches: set[_Watch] = set()

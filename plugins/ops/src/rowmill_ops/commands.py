@@ -172,26 +172,3 @@ def deploy(path: Path) -> None:
     from rowmill_ops import display, followers
 
     display.echo(followers.deploy(path, lambda connects: _load(path, connects=connects), _tell))
-
-
-@click.command()
-@directory
-@click.option("--job", "name", help="Only this job.")
-@click.option(
-    "--table", "tables", multiple=True, help="Load only this table again. It may be repeated."
-)
-@click.option("--drop", is_flag=True, help="Also remove what the source keeps in its server.")
-def reset(path: Path, name: str | None, tables: tuple[str, ...], drop: bool) -> None:
-    """Have the next run load everything again, in place of the earlier rows."""
-    from rowmill_ops import display, standing
-
-    jobs = standing.chosen(_load(path), name)
-    events: list[rowmill.Event] = []
-    concerned = rowmill.reset(jobs, drop=drop, tables=tables, on_event=events.append)
-    for job in jobs:
-        if job in concerned:
-            outcome = f"reset; the next run loads {', '.join(tables) or 'everything'} again"
-        else:
-            outcome = "nothing to reset" + ("" if tables else "; each run loads everything")
-        notes = (each for each in events if isinstance(each, rowmill.Noted) and each.job is job)
-        display.echo([f"{job.name}: {outcome}", *(f"  {n.label}: {n.text}" for n in notes)])

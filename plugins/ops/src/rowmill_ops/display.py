@@ -1,23 +1,19 @@
 """Records as lines of text. Nothing in a value, a name or a message acts on the terminal."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any, Final
+from typing import Any
 
 import click
 
-from rowmill import Row, encode_json
+from rowmill import Row
+from rowmill.toolkit import encode_json, printable
 from rowmill_ops.visibility import HIDDEN
-
-# Control characters, line separators, and the marks that reorder text.
-_ACTIVE: Final = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
 
 def echo(lines: Iterable[str]) -> None:
-    """Print lines. The escapes are JSON's, so a line of JSON keeps its meaning."""
     for line in lines:
-        click.echo(_ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", line))
+        click.echo(printable(line))
 
 
 def json_text(value: Any) -> str:

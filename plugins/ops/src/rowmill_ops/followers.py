@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import rowmill
-from rowmill import Job, JobError, LocalState, Row, RowmillError, RunError
+from rowmill import Job, JobError, Row, RowmillError, RunError
+from rowmill.host import LocalState
 from rowmill_ops import channel
 
 
@@ -96,7 +97,7 @@ def deploy(
     if any(job.name not in served for job in jobs):
         idle = [job for job in load(True) if job.name not in served]
         names = [job.name for job in idle]
-        yield from _outcome(names, [job.name for job in rowmill.deploy(idle)])
+        yield from _outcome(names, [job.name for job in rowmill.host.deploy(idle)])
         what = "FILE" if served else shlex.quote(str(path))
         yield f"No follower runs {', '.join(names)}. Start one with: rowmill run --follow {what}"
 

@@ -9,7 +9,9 @@ from weakref import WeakKeyDictionary
 
 import attrs
 
-from rowmill import Committed, Job, LocalState, Row, RunEnded, RunError
+from rowmill import Job, Row, RunError
+from rowmill.events import Committed, RunEnded
+from rowmill.host import LocalState
 
 FORMAT_VERSION: Final = 1
 KEPT_RUNS: Final = 50

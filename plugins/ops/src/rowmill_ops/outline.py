@@ -7,20 +7,8 @@ from urllib.parse import urlsplit
 
 import attrs
 
-from rowmill import (
-    Job,
-    JobError,
-    JobOutput,
-    JobSource,
-    JobStep,
-    KeyBuilder,
-    Kind,
-    Language,
-    Route,
-    Row,
-    did_you_mean,
-    options_of,
-)
+from rowmill import Job, JobError, KeyBuilder, Kind, Language, Row, did_you_mean
+from rowmill.host import JobOutput, JobSource, JobStep, Route, options_of
 
 
 @attrs.frozen

@@ -3,7 +3,9 @@
 import heapq
 from collections.abc import Iterator, Sequence
 
-from rowmill import Job, Row, fold_name, saved_rejects
+from rowmill import Job, Row
+from rowmill.host import saved_rejects
+from rowmill.toolkit import fold_name
 from rowmill_ops import outline
 
 

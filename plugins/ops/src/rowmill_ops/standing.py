@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Final
 
-from rowmill import Job, JobError, Row, RowmillError, Start, did_you_mean, standings
+from rowmill import Job, JobError, Row, RowmillError, Start, did_you_mean
+from rowmill.host import checkpoint_statuses
 from rowmill_ops import display, history
 
 _NEXT_RUN: Final = {
@@ -32,7 +33,7 @@ def of(job: Job, limit: int) -> Row:
                 "saved": each.saved_at and each.saved_at.strftime("%Y-%m-%dT%H:%M:%SZ"),
                 "position": dict(each.facts),
             }
-            for each in standings(job)
+            for each in checkpoint_statuses(job)
         ]
     except RowmillError as error:
         problem = str(error)

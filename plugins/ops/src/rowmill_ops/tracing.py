@@ -9,7 +9,8 @@ from typing import Any
 import attrs
 
 import rowmill
-from rowmill import Batch, BatchRead, BatchTransformed, Event, Job, Row, RowRejected, StepApplied
+from rowmill import Batch, Event, Job, Row
+from rowmill.events import BatchRead, BatchTransformed, RowRejected, StepApplied
 from rowmill_ops.visibility import Visible, same
 
 
@@ -43,7 +44,7 @@ class _Images:
         return [row for row, operation in pairs if (operation == "before") is old]
 
 
-def _was_sent(name: str, mark: rowmill.Mark, key: Sequence[str]) -> bool:
+def _was_sent(name: str, mark: rowmill.toolkit.Mark, key: Sequence[str]) -> bool:
     return name in key if mark.key_only else name not in mark.unchanged
 
 
@@ -75,7 +76,7 @@ class Tracer:
                 self._arrived = datetime.now(UTC)
             case StepApplied() if self._read is not None:
                 self._steps.append(event)
-            case RowRejected(part=rowmill.JobStep()) if self._read is not None:
+            case RowRejected(part=rowmill.host.JobStep()) if self._read is not None:
                 self._rejections[event.place] = event
             case RowRejected() if self._admits(event.job, event.table):
                 self._on_record(_unread(event))
@@ -110,13 +111,13 @@ class Tracer:
             if len(images[-1].batch):
                 steps.append(step)
                 images.append(_Images.at(step.after, position))
-        outputs = [_output(outlet, result.batch) for outlet in done.outlets if len(result.batch)]
+        outputs = [_output(outlet, result.batch) for outlet in done.outputs if len(result.batch)]
         is_refused = any("error" in output for output in outputs)
         rows, old = [i.rows() for i in images], [i.rows(old=True) for i in images]
         hides = done.job.is_sensitive and not self._show_sensitive
         last = Visible({} if hides and (is_refused or not len(result.batch)) else None)
         shown, old_shown = (_backwards(each, last, hides) for each in (rows, old))
-        routes = (outlet.part.route for outlet in done.outlets)
+        routes = (outlet.part.route for outlet in done.outputs)
         missing = "held" if steps and steps[-1].holds_rows else "filtered"
         outcome = "passed" if len(result.batch) else missing
         return {
@@ -184,7 +185,7 @@ def _refused(done: BatchTransformed) -> list[str]:
     """Return the places of the rows that an output can tell are bad without writing."""
     places: list[str] = []
     context = rowmill.Context(on_bad_row=lambda bad: places.append(bad.place))
-    for outlet in done.outlets if len(done.batch) else ():
+    for outlet in done.outputs if len(done.batch) else ():
         outlet.load.explain(done.batch, context)
     return places
 
@@ -204,7 +205,7 @@ def _unread(event: RowRejected) -> Row:
         "job": event.job.name,
         "table": event.table,
         "position": event.place,
-        "operation": "refused" if isinstance(event.part, rowmill.JobOutput) else "unreadable",
+        "operation": "refused" if isinstance(event.part, rowmill.host.JobOutput) else "unreadable",
         "committed": None,
         "arrived": datetime.now(UTC),
         "outcome": "rejected",
@@ -222,7 +223,7 @@ def trace_jobs(
 ) -> list[Row]:
     """Run jobs without writing. No record is returned until every protecting rule has matched."""
     records: list[Row] = []
-    batches = rowmill.stream(
+    batches = rowmill.host.stream(
         [attrs.evolve(job, on_error="reject") for job in jobs],
         limit=None if only_rejected else limit,
         show_sensitive=show_sensitive,

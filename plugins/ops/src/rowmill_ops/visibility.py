@@ -7,7 +7,8 @@ away the hidden one.
 from collections.abc import Sequence
 from typing import Any, Final
 
-from rowmill import Row, encode_json
+from rowmill import Row
+from rowmill.toolkit import encode_json
 
 HIDDEN: Final = "<hidden>"
 _ABSENT: Final = object()

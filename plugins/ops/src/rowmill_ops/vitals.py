@@ -7,11 +7,12 @@ from typing import cast
 
 import attrs
 
-from rowmill import BatchRead, Committed, Event, Follower, Job, Retrying, Row
+from rowmill import Event, Job, Row
+from rowmill.events import BatchRead, Committed, Retrying, RunningFollower
 
 
 class Vitals:
-    def __init__(self, job: Job, follower: Follower) -> None:
+    def __init__(self, job: Job, follower: RunningFollower) -> None:
         self._name, self._follower = job.name, follower
         self._state = "starting"
         self._started = time.time()

@@ -7,7 +7,8 @@ from typing import Any, Final, cast
 import polars as pl
 import pyarrow as pa
 
-from rowmill import Column, Field, RunError, Type, from_native
+from rowmill import Field, RunError, Type, from_native
+from rowmill.toolkit import Column
 
 _PER_SECOND: Final = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _DAYS: Final = (-719_528, 2_932_896)  # 0000-01-01 and 9999-12-31

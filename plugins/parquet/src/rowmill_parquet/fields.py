@@ -3,7 +3,8 @@
 import attrs
 import polars as pl
 
-from rowmill import Column, Field, Type, column_dtype
+from rowmill import Field, Type, column_dtype
+from rowmill.toolkit import Column
 
 
 def united(first: Field, second: Field) -> Field:

@@ -5,7 +5,8 @@ from typing import Any, Final
 import attrs
 import pyarrow as pa
 
-from rowmill import BadRowError, Field, RunError, Type, decode_json, encode_json
+from rowmill import BadRowError, Field, RunError, Type
+from rowmill.toolkit import decode_json, encode_json
 
 _KEY: Final = b"rowmill"
 _VERSION: Final = 1

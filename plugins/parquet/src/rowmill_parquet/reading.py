@@ -10,7 +10,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rowmill import BATCH_BYTES, BATCH_ROWS, Column, Field, RunError, Schema
+from rowmill import BATCH_ROWS, Field, RunError, Schema
+from rowmill.toolkit import BATCH_BYTES, Column
 from rowmill_parquet.decoding import carried, field_of
 from rowmill_parquet.metadata import least_scale, restored
 

@@ -9,7 +9,8 @@ from urllib.parse import unquote
 import attrs
 import polars as pl
 
-from rowmill import Batch, Column, Context, Field, Schema, Type, component
+from rowmill import Batch, Context, Field, Schema, Type, component
+from rowmill.toolkit import Column
 from rowmill_files import FileSource, InputFile, random_access
 from rowmill_parquet.fields import conformed, united
 

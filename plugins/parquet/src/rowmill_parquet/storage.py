@@ -6,7 +6,8 @@ import attrs
 import polars as pl
 import pyarrow as pa
 
-from rowmill import Column, Field, Type, to_native
+from rowmill import Field, Type, to_native
+from rowmill.toolkit import Column
 from rowmill_parquet.fields import united
 from rowmill_parquet.metadata import described
 

@@ -12,7 +12,8 @@ from typing import BinaryIO, Final
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rowmill import BadRowError, Batch, Column, Context, Field, RunError, Schema, Writer
+from rowmill import BadRowError, Batch, Context, Field, RunError, Schema, Writer
+from rowmill.toolkit import Column
 from rowmill_files import CHUNK_BYTES, Spool, scratch_file
 from rowmill_parquet.fields import conformed
 from rowmill_parquet.reading import ParquetReader

@@ -18,8 +18,8 @@ def rowmill_hookspecs() -> object:
 
 
 @rowmill.hookimpl
-def rowmill_commands() -> list[click.Command]:
-    return [commands.scan, commands.audit]
+def rowmill_commands() -> dict[str, list[click.Command]]:
+    return {"Protect personal data": [commands.scan, commands.audit]}
 
 
 @rowmill.hookimpl

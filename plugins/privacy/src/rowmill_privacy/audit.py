@@ -6,7 +6,9 @@ from typing import Final, Literal
 
 import attrs
 
-from rowmill import Context, Job, JobOutput, RowmillError, Schema, Source, fold_name, read_ahead
+from rowmill import Context, Job, RowmillError, Schema, Source
+from rowmill.host import JobOutput
+from rowmill.toolkit import fold_name, read_ahead
 from rowmill_privacy.cells import Cells, Mark, Path, cells_of, shown
 from rowmill_privacy.detector import Detector
 from rowmill_privacy.evidence import Evidence, Finding, names_in

@@ -11,7 +11,8 @@ from typing import Any, Final
 
 import polars as pl
 
-from rowmill import JSON_NULL, BadRowError, Batch, Column, Row, Type, decode_json
+from rowmill import JSON_NULL, BadRowError, Batch, Row, Type
+from rowmill.toolkit import Column, decode_json
 from rowmill_guard.names import DATA, escaped, spelt
 
 

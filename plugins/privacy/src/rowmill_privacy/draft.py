@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rowmill import JobError, Kind, Registry, environment, without_secrets
+from rowmill import JobError, Kind, Registry
+from rowmill.host import environment, without_secrets
 from rowmill_privacy.methods import Method, Target, choose, followers
 from rowmill_privacy.origin import Entry, Origin, entry_for
 from rowmill_privacy.scan import TableScan

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path as FilePath
 from typing import Any, Final, NamedTuple
 
-from rowmill import Builder, Context, Kind, Registry, RowmillError
+from rowmill import Context, Kind, Registry, RowmillError
+from rowmill.host import Builder
 from rowmill_privacy.cells import Mark, Path
 from rowmill_privacy.evidence import Finding
 from rowmill_privacy.scan import ColumnScan, TableScan

@@ -6,17 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import Any, Final, NamedTuple
 
-from rowmill import (
-    Builder,
-    Job,
-    JobError,
-    JobSource,
-    Kind,
-    Registry,
-    environment,
-    load_jobs,
-    read_yaml,
-)
+from rowmill import Job, JobError, Kind, Registry, load_jobs
+from rowmill.host import Builder, JobSource, environment, read_yaml
 
 Entry = dict[str, Any]
 

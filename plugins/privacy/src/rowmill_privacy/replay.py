@@ -3,13 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, Final
+from typing import Final
 
 import attrs
 import polars as pl
 
 import rowmill
-from rowmill import Batch, BoundStep, Context, Guard, Job, Outline, Registry, Schema, Watch
+from rowmill import Batch, Job, Registry, Schema
+from rowmill.guards import BoundStep, PlanView, lineage
 from rowmill_guard.recognisers import recognised
 from rowmill_guard.search import may_hold
 from rowmill_privacy.cells import Cells, Mark, Path, cells_of, without_marks
@@ -20,8 +21,8 @@ from rowmill_privacy.raw_values import Made, RawField, RawValues, WholeNames
 _COMPARED: Final = 100
 
 
-class Replay(Guard, Watch):
-    """Stands in for the job's guards, which would stop at what an audit is there to report."""
+class Replay:
+    """It runs without the guards, which would stop at what an audit is there to report."""
 
     def __init__(self, job: Job, detectors: Sequence[Detector]) -> None:
         self._job, self._detectors = job, detectors
@@ -39,19 +40,19 @@ class Replay(Guard, Watch):
         self.rows_given: Counter[str] = Counter()
 
     def run(self) -> RawValues:
-        registry = Registry()
-        registry.add("audit", self)
         job = attrs.evolve(
             self._job,
             outputs=(),
-            registry=registry,
-            guards={"audit": self},
+            registry=Registry(),
+            guards={},
             on_error="reject",
             saves_rejects=False,
             remembers=False,
         )
         limit = None if any(step.component.protects for step in job.steps) else 1
-        for batch in rowmill.stream([job], limit=limit, on_event=self._on_event):
+        for batch in rowmill.host.stream(
+            [job], limit=limit, on_event=self._on_event, on_plan=self._on_plan
+        ):
             self.outputs[batch.schema.table] = batch.schema
             self.rows_given[batch.schema.table] += len(batch)
         for made in self._made.values():
@@ -60,15 +61,8 @@ class Replay(Guard, Watch):
         fields = [*self._fields.values(), *self._whole_names.fields.values()]
         return RawValues(field for field in fields if field.values)
 
-    @rowmill.hookimpl
-    def rowmill_guards(self) -> dict[str, type]:
-        return {"audit": Replay}
-
-    def watch(self, context: Context) -> Watch:
-        return self
-
-    def start(self, outline: Outline, memo: Any, *, follows: bool) -> None:
-        self._steps, self.inputs = dict(outline.steps), dict(outline.tables)
+    def _on_plan(self, view: PlanView) -> None:
+        self._steps, self.inputs = dict(view.steps), dict(view.tables)
 
     def expected(self, table: str, path: Path) -> tuple[Collection[RawField], Sequence[Made]]:
         """Return the fields that an output column should hold protected, and what it may hold."""
@@ -81,33 +75,25 @@ class Replay(Guard, Watch):
     def is_protected(self, table: str, path: Path) -> bool:
         return (table, without_marks(path)) in self._own
 
-    def _kept(self, table: str) -> set[str]:
-        names = self._names[table]
-        for bound in self._steps.get(table, ()):
-            step = bound.step
-            if step.fieldwise or step.writes is not None:
-                written = () if step.fieldwise else step.writes or ()
-                names = {new for name in names if name not in written for new in step.follow(name)}
-            else:
-                names = set()
-        return names
+    def _kept(self, table: str) -> frozenset[str]:
+        return lineage.carried_through(self._steps.get(table, ()), self._names[table])
 
     def _on_event(self, event: rowmill.Event) -> None:
-        if isinstance(event, rowmill.BatchRead):
+        if isinstance(event, rowmill.events.BatchRead):
             self._read = batch = event.batch
             self.rows_read += len(batch)
             self.inputs.setdefault(batch.schema.table, batch.schema)
             names = batch.documents()[0] if batch.schema.open else batch.schema.names
             self._names[batch.schema.table].update(names)
             self._pending = [b for b in self._steps.get(batch.schema.table, ()) if _protects(b)]
-        elif isinstance(event, rowmill.StepApplied) and event.part.component.protects:
+        elif isinstance(event, rowmill.events.StepApplied) and event.part.component.protects:
             steps = self._steps[event.before.schema.table]
             bound = next(each for each in steps if each.label == event.part.label)
             self._compare(bound, event.before, event.after)
             if bound in self._pending:
                 self._pending.remove(bound)
                 self._add_left_behind(bound, event.before.positions)
-        elif isinstance(event, rowmill.BatchTransformed) and self._read is not None:
+        elif isinstance(event, rowmill.events.BatchTransformed) and self._read is not None:
             while self._pending:
                 self._add_left_behind(self._pending.pop(), pl.Series(dtype=pl.Int64))
             self._whole_names.add(self._read, self._fields.values())
@@ -219,10 +205,7 @@ def _plain(path: Path) -> list[str]:
 def _followed(steps: Sequence[BoundStep], path: Path) -> list[Path]:
     if not isinstance(path[0], str):
         return [path]
-    names = [path[0]]
-    for bound in steps:
-        names = [new for name in names for new in bound.step.follow(name)]
-    return [(name, *path[1:]) for name in names]
+    return [(name, *path[1:]) for name in lineage.names_after(steps, path[0])]
 
 
 def _changed(texts: pl.Series, others: pl.Series | None) -> pl.Series:

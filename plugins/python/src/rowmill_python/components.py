@@ -31,7 +31,7 @@ class PythonSource(rowmill.Source):
         if isinstance(function, rowmill.Resource):
             name, key = function.name, key or function.primary_key
         bound = partial(function, **self.arguments or {})
-        return rowmill.FunctionSource(bound, self.table or name, key).open(context)
+        return rowmill.host.FunctionSource(bound, self.table or name, key).open(context)
 
 
 @component
@@ -76,4 +76,6 @@ class PythonStep(rowmill.Transform):
 
     def bind(self, schema: rowmill.Schema, context: Context) -> rowmill.Step:
         [(role, _)] = self._given()
-        return rowmill.FunctionStep(role, self._function(context.directory)).bind(schema, context)
+        return rowmill.host.FunctionStep(role, self._function(context.directory)).bind(
+            schema, context
+        )

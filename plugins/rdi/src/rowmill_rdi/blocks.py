@@ -6,7 +6,8 @@ from typing import Any, Final
 
 import attrs
 
-from rowmill import Builder, JobError, Language, Problems, Transform, did_you_mean
+from rowmill import JobError, Language, Transform, did_you_mean
+from rowmill.host import Builder, Problems
 from rowmill_fields.add import AddField
 from rowmill_fields.filter import Filter
 from rowmill_fields.map import Map

@@ -6,7 +6,8 @@ from typing import Any, Final, Literal
 
 import attrs
 
-from rowmill import Builder, Guard, JobError, Problems, component, option, options_of
+from rowmill import Guard, JobError, component, option
+from rowmill.host import Builder, Problems, options_of
 from rowmill_rdi.connections import SOURCE_TLS, Database, Target
 from rowmill_rdi.encodings import Encodings
 

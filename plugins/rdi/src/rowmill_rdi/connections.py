@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any, Final, Literal, Self
 from urllib.parse import quote, urlencode
 
-from rowmill import Builder, JobError, Problems, component, option
+from rowmill import JobError, component, option
+from rowmill.host import Builder, Problems
 
 SOURCE_TLS: Final = {
     **{f"database.{name}": name for name in ("sslmode", "sslrootcert", "sslcert", "sslkey")},

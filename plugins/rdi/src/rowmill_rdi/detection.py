@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Final
 
-from rowmill import JobError, YamlFile, read_yaml
+from rowmill import JobError
+from rowmill.host import YamlFile, read_yaml
 
 _NAMES: Final = ("config.yaml", "config.yml")
 _SIGNS: Final = frozenset({"sources", "targets", "connections"})

@@ -8,7 +8,8 @@ from typing import Final, Literal
 import attrs
 import polars as pl
 
-from rowmill import BadRowError, Column, Context, Field, Type, to_native
+from rowmill import BadRowError, Context, Field, Type, to_native
+from rowmill.toolkit import Column
 
 Encoder = Callable[[pl.Series], pl.Series]
 

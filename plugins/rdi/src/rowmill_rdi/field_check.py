@@ -10,7 +10,9 @@ from typing import Any, Final
 
 import attrs
 
-from rowmill import Context, JobError, JobStep, Schema, did_you_mean, fold_name
+from rowmill import Context, JobError, Schema, did_you_mean
+from rowmill.host import JobStep
+from rowmill.toolkit import fold_name
 from rowmill_fields.paths import Path, parse_path
 from rowmill_jmespath.language import JmesPath
 from rowmill_rdi.blocks import entries_of
@@ -89,7 +91,7 @@ class _Fields:
 
     def after_own_step(self, part: JobStep, context: Context) -> None:
         """Ask one of rowmill's own steps what becomes of the fields."""
-        aside = attrs.evolve(context, counts=Counter(), notes=[], on_note=None, is_trial=True)
+        aside = attrs.evolve(context, counts=Counter(), notes=[], on_note=None, dry_run=True)
         try:
             step = part.component.bind(Schema(self._table, open=True), aside)
         except JobError:  # it needs fixed columns, or planning will report this in its place

@@ -9,18 +9,13 @@ from typing import Any, Final
 
 import attrs
 
-from rowmill import (
+from rowmill import Expression, Job, JobError, KeyBuilder, Registry, Transform
+from rowmill.host import (
     Builder,
-    Expression,
-    Job,
-    JobError,
     JobOutput,
     JobSource,
     JobStep,
-    KeyBuilder,
     Problems,
-    Registry,
-    Transform,
     YamlFile,
     environment,
     read_yaml,

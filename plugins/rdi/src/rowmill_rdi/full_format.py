@@ -17,13 +17,13 @@ from rowmill import (
     Formula,
     KeyBuilder,
     Keys,
-    Mark,
     Op,
     Row,
     Schema,
     Step,
     Transform,
 )
+from rowmill.toolkit import Mark
 from rowmill_fields.remove import RemoveField
 from rowmill_rdi.output import DefaultKey
 from rowmill_rdi.selection import bare_name

@@ -7,19 +7,8 @@ from typing import Any
 
 import attrs
 
-from rowmill import (
-    Batch,
-    Column,
-    Context,
-    Field,
-    JobError,
-    Schema,
-    Step,
-    Transform,
-    Type,
-    blaming,
-    did_you_mean,
-)
+from rowmill import Batch, Context, Field, JobError, Schema, Step, Transform, Type, did_you_mean
+from rowmill.toolkit import Column, blaming
 from rowmill_rdi.config import Table
 from rowmill_rdi.encodings import Encoder
 from rowmill_rdi.selection import Router, bare_name

@@ -6,7 +6,8 @@ from typing import Any, Final
 
 import attrs
 
-from rowmill import Builder, JobError, JobOutput, JobStep, Kind, Problems, YamlFile
+from rowmill import JobError, Kind
+from rowmill.host import Builder, JobOutput, JobStep, Problems, YamlFile
 from rowmill_rdi.blocks import Blocks, entries_of
 from rowmill_rdi.config import Config, as_mapping, unsupported
 from rowmill_rdi.intake import Habits

@@ -9,18 +9,8 @@ from typing import Final
 import attrs
 import polars as pl
 
-from rowmill import (
-    Batch,
-    Column,
-    Field,
-    JobError,
-    KeyBuilder,
-    Keys,
-    Row,
-    Schema,
-    Type,
-    component,
-)
+from rowmill import Batch, Field, JobError, KeyBuilder, Keys, Row, Schema, Type, component
+from rowmill.toolkit import Column
 from rowmill_keys.builders import PrimaryKey
 from rowmill_rdi.intake import map_decimals
 from rowmill_redis.destination import RedisDestination

@@ -6,7 +6,8 @@ from typing import Final, Literal
 
 import attrs
 
-from rowmill import JobError, Route, Schema, component, option
+from rowmill import JobError, Schema, component, option
+from rowmill.host import Route
 from rowmill_rdi.config import SourceConfig
 
 _PATTERN: Final = "regex:"

@@ -6,7 +6,8 @@ from typing import Any
 
 import attrs
 
-from rowmill import Builder, Context, JobError, JobOutput, Kind, Reader, RunError, Source
+from rowmill import Context, JobError, Kind, Reader, RunError, Source
+from rowmill.host import Builder, JobOutput
 from rowmill_rdi.config import SourceConfig
 from rowmill_redis.checkpoints import Checkpoints
 from rowmill_redis.pool import Pool

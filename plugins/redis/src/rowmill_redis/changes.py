@@ -8,7 +8,8 @@ from typing import Any
 
 import attrs
 
-from rowmill import BadRowError, Batch, Context, Mark, Op
+from rowmill import BadRowError, Batch, Context, Op
+from rowmill.toolkit import Mark
 from rowmill_redis.layouts import Place, Stream
 from rowmill_redis.table import Action, Table
 from rowmill_redis.values import comparable

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any, Final
 
-from rowmill import CheckpointHome, Context, TransientError
+from rowmill import CheckpointStore, Context, TransientError
 from rowmill_redis.client import Client
 from rowmill_redis.connection import Command, Refusal
 from rowmill_redis.destination import RedisDestination
@@ -19,7 +19,7 @@ class LostDataError(TransientError):
         super().__init__(message)
 
 
-class Checkpoints(CheckpointHome):
+class Checkpoints(CheckpointStore):
     """A checkpoint is written after its rows, so a crash between the two only repeats them.
 
     On one server it is lost with them. In a cluster each shard counts the commits in a key of its

@@ -10,7 +10,8 @@ from typing import Any, Final, NamedTuple, TypeVar
 
 from redis.crc import key_slot
 
-from rowmill import RunError, TransientError, UnavailableError
+from rowmill import RunError, TransientError
+from rowmill.toolkit import UnavailableError
 from rowmill_redis.connection import (
     GATEWAY,
     LOST,

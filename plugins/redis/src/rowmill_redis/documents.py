@@ -7,7 +7,8 @@ from functools import reduce
 from operator import getitem
 from typing import Any, Final
 
-from rowmill import BadRowError, Mark, Row, Schema, decode_json, encode_json
+from rowmill import BadRowError, Row, Schema
+from rowmill.toolkit import Mark, decode_json, encode_json
 from rowmill_redis.client import Client
 from rowmill_redis.connection import Command, Refusal
 from rowmill_redis.destination import RedisDestination

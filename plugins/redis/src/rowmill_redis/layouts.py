@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Set as AbstractSet
 from typing import Any, Final, NamedTuple
 
-from rowmill import BadRowError, Mark, Op, Row, Schema, Type, encode_json
+from rowmill import BadRowError, Op, Row, Schema, Type
+from rowmill.toolkit import Mark, encode_json
 from rowmill_redis.connection import Argument, Command, pack
 from rowmill_redis.destination import RedisDestination
 from rowmill_redis.values import SPELLINGS, as_bytes, score, text

@@ -6,18 +6,8 @@ from collections.abc import Collection, Sequence
 from contextlib import closing
 from typing import Any, Final
 
-from rowmill import (
-    Batch,
-    Context,
-    JobError,
-    Load,
-    RunError,
-    Schema,
-    Start,
-    TransientError,
-    Writer,
-    encode_json,
-)
+from rowmill import Batch, Context, JobError, Load, RunError, Schema, Start, TransientError, Writer
+from rowmill.toolkit import encode_json
 from rowmill_redis.changes import actions_of
 from rowmill_redis.checkpoints import Checkpoints, LostDataError
 from rowmill_redis.client import Client
@@ -52,7 +42,7 @@ class RedisLoad(Load):
         joins_tables = options.nest or (options.on_update == "merge" and len(schemas) > 1)
         needs_order = joins_tables or options.on_duplicate == "overwrite"
         self.writes_elsewhere = self.repeatable and not needs_order
-        self.forgets = self.repeatable and bool(options.expire)
+        self.rows_expire = self.repeatable and bool(options.expire)
         self._tally = Tally()
         self._start = Start.FULL
         self._watch: Watch | None = None

@@ -6,7 +6,8 @@ from typing import Any, Final
 
 import attrs
 
-from rowmill import Batch, Context, Reader, Row, Schema, Source, decode_json
+from rowmill import Batch, Context, Reader, Row, Schema, Source
+from rowmill.toolkit import decode_json
 from rowmill_redis.client import Client
 from rowmill_redis.connection import Command
 from rowmill_redis.destination import RedisDestination

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from os.path import commonprefix
 from typing import Any, Final, NamedTuple
 
-from rowmill import decode_json
+from rowmill.toolkit import decode_json
 from rowmill_redis.client import Client
 from rowmill_redis.values import comparable
 

@@ -7,7 +7,8 @@ from typing import Any, Final, NamedTuple
 
 import polars as pl
 
-from rowmill import BadRowError, Batch, Field, Formula, Mark, Op, Schema, Type
+from rowmill import BadRowError, Batch, Field, Formula, Op, Schema, Type
+from rowmill.toolkit import Mark
 from rowmill_redis import layouts
 from rowmill_redis.connection import Command
 from rowmill_redis.destination import LONGEST_EXPIRY_SECONDS, RedisDestination

@@ -10,7 +10,8 @@ from typing import Any, Final
 
 import polars as pl
 
-from rowmill import BadRowError, Column, Field, Type, decode_json, encode_json
+from rowmill import BadRowError, Field, Type
+from rowmill.toolkit import Column, decode_json, encode_json
 
 _LONG_NUMBER: Final = re.compile(rb"\d[\d.]{15}|\d[eE][+-]?\d{3}")
 _UNSAFE_IN_PATH: Final = re.compile(r'["\\\x00-\x1f]')

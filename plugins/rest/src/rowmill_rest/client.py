@@ -14,7 +14,8 @@ from urllib.parse import quote, quote_plus, unquote_plus, urlencode
 
 import httpx
 
-from rowmill import BadRowError, Context, JobError, RunError, UnavailableError, decode_json
+from rowmill import BadRowError, Context, JobError, RunError
+from rowmill.toolkit import UnavailableError, decode_json
 from rowmill_rest.source import Auth, Rest
 
 _PASSING: Final = frozenset({408, 429, 500, 502, 503, 504})

@@ -9,7 +9,8 @@ from typing import Any, Final, NamedTuple
 
 import httpx
 
-from rowmill import JobError, RunError, encode_json
+from rowmill import JobError, RunError
+from rowmill.toolkit import encode_json
 from rowmill_rest.client import Client, Response, address, parsed, with_params
 from rowmill_rest.paths import ABSENT, find
 from rowmill_rest.signs import Signs

@@ -4,17 +4,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
-from rowmill import (
-    BATCH_ROWS,
-    BadRowError,
-    Batch,
-    Context,
-    Demand,
-    Reader,
-    Row,
-    Schema,
-    encode_json,
-)
+from rowmill import BATCH_ROWS, BadRowError, Batch, Context, Demand, Reader, Row, Schema
+from rowmill.toolkit import encode_json
 from rowmill_rest.client import Client, with_params
 from rowmill_rest.paging import Page, pages
 from rowmill_rest.source import Rest

@@ -9,5 +9,5 @@ from rowmill_scaffold.new_plugin import new_plugin
 
 
 @rowmill.hookimpl
-def rowmill_commands() -> list[click.Command]:
-    return [init, new_plugin, test]
+def rowmill_commands() -> dict[str, list[click.Command]]:
+    return {"Write a job": [init, test], "Extend rowmill": [new_plugin]}

@@ -3,7 +3,8 @@
 import textwrap
 from collections.abc import Iterator
 
-from rowmill import Kind, Registry, describe_option, options_of
+from rowmill import Kind, Registry
+from rowmill.host import describe_option, options_of
 
 _STEPS = """\
 # 'rowmill plugins' lists the steps, and 'rowmill plugins NAME' explains one.

@@ -13,7 +13,8 @@ from uuid import UUID
 import sqlalchemy
 from sqlalchemy import exc
 
-from rowmill import Batch, Context, Field, JobError, RunError, Type, did_you_mean, own_row
+from rowmill import Batch, Context, Field, JobError, RunError, Type, did_you_mean
+from rowmill.toolkit import own_row
 from rowmill_sql.batching import grouped
 from rowmill_sql.catalog import Description, SqlColumn, Table
 from rowmill_sql.selection import Request, Selection

@@ -4,7 +4,8 @@ import marshal
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from rowmill import BATCH_BYTES, BATCH_ROWS
+from rowmill import BATCH_ROWS
+from rowmill.toolkit import BATCH_BYTES
 
 
 def batch_sizes(first_rows: int | None) -> Iterator[int]:

@@ -6,7 +6,8 @@ from typing import Any, Final, NamedTuple
 import attrs
 import polars as pl
 
-from rowmill import Field, ForeignKey, Index, Type
+from rowmill import Field, Type
+from rowmill.toolkit import ForeignKey, Index
 
 OWN_PREFIX: Final = "_rowmill_"
 """How the names of the destination's tables for state and staging begin."""

@@ -8,7 +8,8 @@ from typing import Final
 
 import attrs
 
-from rowmill import ForeignKey, Index, JobError, Schema, Type, did_you_mean
+from rowmill import JobError, Schema, Type, did_you_mean
+from rowmill.toolkit import ForeignKey, Index
 from rowmill_sql.catalog import OWN_PREFIX, Description, SqlColumn, Structure, Table, find_name
 from rowmill_sql.exclusion import without_excluded
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from rowmill import Batch, Field, JobError, RunError, TransientError, Type, read_ahead
+from rowmill import Batch, Field, JobError, RunError, TransientError, Type
+from rowmill.toolkit import read_ahead
 from rowmill_sql.activity import Activity, lasting
 from rowmill_sql.catalog import Description, SqlColumn, Structure, Table
 from rowmill_sql.exclusion import matching

@@ -13,7 +13,6 @@ from rowmill import (
     JSON_NULL,
     BadRowError,
     Batch,
-    Column,
     Expression,
     Field,
     Formula,
@@ -25,6 +24,7 @@ from rowmill import (
     did_you_mean,
     option,
 )
+from rowmill.toolkit import Column
 from rowmill_rdi.sqlite.statement import Statement, connect, prepare
 
 _BOUND_AS_THEY_ARE: Final = frozenset({type(None), bool, int, float, str, bytes})

@@ -8,7 +8,8 @@ from typing import Final
 import attrs
 import polars as pl
 
-from rowmill import Batch, Column, Field, Op, RunError, Type, Writer
+from rowmill import Batch, Field, Op, RunError, Type, Writer
+from rowmill.toolkit import Column
 from rowmill_sql.destination.columns import NUMBERS, TEMPORAL, TargetColumn
 from rowmill_sql.destination.database import SEQUENCE, Database
 from rowmill_sql.destination.staging import Borrow

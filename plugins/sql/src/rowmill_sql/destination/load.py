@@ -7,7 +7,7 @@ from typing import Any
 
 from rowmill import (
     BATCH_ROWS,
-    CheckpointHome,
+    CheckpointStore,
     Context,
     JobError,
     Load,
@@ -38,7 +38,7 @@ from rowmill_sql.destination.state import Record, State, digest, overtaken
 from rowmill_sql.destination.targets import Action, Layout, Mode, Removal, Target
 
 
-class SqlLoad(Load, CheckpointHome):
+class SqlLoad(Load, CheckpointStore):
     """Its own connection holds the lock and commits. On a server, writers use others."""
 
     accepts_changes = True

@@ -9,7 +9,8 @@ from typing import Any, Final
 import attrs
 import polars as pl
 
-from rowmill import BadRowError, Batch, Column, Context, Mark, Op, RunError, Type, Writer
+from rowmill import BadRowError, Batch, Context, Op, RunError, Type, Writer
+from rowmill.toolkit import Column, Mark
 from rowmill_sql.destination.columns import TargetColumn, native_type
 from rowmill_sql.destination.database import SEQUENCE, Database
 from rowmill_sql.destination.targets import Layout

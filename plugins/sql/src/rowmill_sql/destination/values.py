@@ -5,7 +5,8 @@ from typing import Final
 
 import polars as pl
 
-from rowmill import BadRowError, Column, Field, Type, canonical_text, column_dtype
+from rowmill import BadRowError, Field, Type, canonical_text, column_dtype
+from rowmill.toolkit import Column
 from rowmill_sql.carried import single_floats
 from rowmill_sql.destination.columns import EXACT_IN_FLOAT, NUMBERS, TEMPORAL, TargetColumn
 

@@ -6,7 +6,8 @@ from typing import Any, Final
 
 import polars as pl
 
-from rowmill import BATCH_ROWS, Batch, Context, JobError, Type, column_dtype, read_ahead
+from rowmill import BATCH_ROWS, Batch, Context, JobError, Type, column_dtype
+from rowmill.toolkit import read_ahead
 from rowmill_sql.batching import grouped
 from rowmill_sql.catalog import Description, SqlColumn, Structure, Table
 from rowmill_sql.duck.connection import Connection, DriverError, connect, failure

@@ -4,7 +4,7 @@ import hmac
 from collections.abc import Mapping
 from typing import Any
 
-from rowmill import encode_json
+from rowmill.toolkit import encode_json
 from rowmill_sql.incremental.position import TablePosition
 
 

@@ -15,7 +15,8 @@ import msgspec
 import polars as pl
 import polars_hash
 
-from rowmill import Batch, encode_json
+from rowmill import Batch
+from rowmill.toolkit import encode_json
 
 LIMIT: Final = 50_000
 _MOST_ROUNDS: Final = 200

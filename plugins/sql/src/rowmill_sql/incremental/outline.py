@@ -13,7 +13,8 @@ import msgspec
 import polars as pl
 import polars_hash
 
-from rowmill import Batch, Field, Schema, Type, encode_json
+from rowmill import Batch, Field, Schema, Type
+from rowmill.toolkit import encode_json
 from rowmill_sql.incremental.digests import Seen, Sketch, digests_of_texts, joined
 
 MOST_CELLS: Final = 16_000

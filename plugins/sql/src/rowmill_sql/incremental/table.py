@@ -9,7 +9,8 @@ from typing import Final, NamedTuple
 import attrs
 import polars as pl
 
-from rowmill import Batch, Context, Demand, Field, Mark, Op, RunError, Type
+from rowmill import Batch, Context, Demand, Field, Op, RunError, Type
+from rowmill.toolkit import Mark
 from rowmill_sql.catalog import SqlColumn
 from rowmill_sql.incremental.checks import secret_of
 from rowmill_sql.incremental.comparison import Comparison, Migration

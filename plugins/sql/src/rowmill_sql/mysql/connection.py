@@ -11,7 +11,8 @@ from urllib.parse import unquote
 import pymysql
 from pymysql.constants import CR
 
-from rowmill import JobError, RunError, TransientError, UnavailableError, did_you_mean
+from rowmill import JobError, RunError, TransientError, did_you_mean
+from rowmill.toolkit import UnavailableError
 from rowmill_sql.mysql.metadata import Connection
 from rowmill_sql.session import Failure
 from rowmill_sql.url import ServerUrl

@@ -10,7 +10,8 @@ import msgspec
 import polars as pl
 import pymysql
 
-from rowmill import Batch, Context, RunError, Type, read_ahead
+from rowmill import Batch, Context, RunError, Type
+from rowmill.toolkit import read_ahead
 from rowmill_sql.activity import Activity
 from rowmill_sql.catalog import Description, SqlColumn, Structure, Table
 from rowmill_sql.mysql.activity import activity

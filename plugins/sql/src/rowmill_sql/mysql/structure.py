@@ -4,7 +4,7 @@ import re
 from itertools import groupby
 from typing import Any, Final
 
-from rowmill import ForeignKey, Index
+from rowmill.toolkit import ForeignKey, Index
 from rowmill_sql.catalog import Structure, Table
 from rowmill_sql.mysql.catalog import Catalog
 

@@ -11,7 +11,8 @@ import psycopg2
 from psycopg2.errorcodes import lookup
 from psycopg2.extensions import connection, cursor, make_dsn, parse_dsn
 
-from rowmill import JobError, RunError, TransientError, UnavailableError
+from rowmill import JobError, RunError, TransientError
+from rowmill.toolkit import UnavailableError
 from rowmill_sql.session import Failure
 from rowmill_sql.url import ServerUrl, after_scheme
 from rowmill_sql.watchdog import CONNECT_SECONDS, KEEPALIVE, Watchdog

@@ -9,7 +9,8 @@ from typing import Any, Final
 import attrs
 import polars as pl
 
-from rowmill import BATCH_BYTES, BATCH_ROWS, Batch, RunError, Type, column_dtype, read_ahead
+from rowmill import BATCH_ROWS, Batch, RunError, Type, column_dtype
+from rowmill.toolkit import BATCH_BYTES, read_ahead
 from rowmill_sql.batching import batch_sizes
 from rowmill_sql.postgres.connection import Connection
 from rowmill_sql.selection import Selection

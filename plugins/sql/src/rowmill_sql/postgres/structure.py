@@ -4,7 +4,7 @@ from typing import Any, Final
 
 from psycopg2.extensions import connection as Connection  # noqa: N812
 
-from rowmill import ForeignKey, Index
+from rowmill.toolkit import ForeignKey, Index
 from rowmill_sql.catalog import Structure
 from rowmill_sql.postgres.catalog import Catalog
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import attrs
 
-from rowmill import Batch, Context, Field, JobError, Type, read_ahead
+from rowmill import Batch, Context, Field, JobError, Type
+from rowmill.toolkit import read_ahead
 from rowmill_sql.batching import grouped
 from rowmill_sql.catalog import Description, SqlColumn, Structure, Table
 from rowmill_sql.selection import Request, Selection, enclosed

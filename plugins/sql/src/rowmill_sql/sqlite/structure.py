@@ -4,7 +4,7 @@ import sqlite3
 from itertools import groupby
 from typing import Final
 
-from rowmill import ForeignKey, Index
+from rowmill.toolkit import ForeignKey, Index
 from rowmill_sql.catalog import Structure
 
 _INDEXES: Final = """

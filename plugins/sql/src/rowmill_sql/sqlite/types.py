@@ -15,7 +15,8 @@ from typing import Any, Final
 import attrs
 import polars as pl
 
-from rowmill import Column, Field, JobError, RunError, Type, column_dtype
+from rowmill import Field, JobError, RunError, Type, column_dtype
+from rowmill.toolkit import Column
 from rowmill_sql import carried
 
 _DECLARED: Final = {

@@ -1,1 +1,0 @@
-"""What a plugin implements: sources, transforms and destinations."""

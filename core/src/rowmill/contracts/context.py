@@ -1,0 +1,140 @@
+"""What a running job lends to each of its components."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Final, TypeVar
+
+import attrs
+import polars as pl
+
+from rowmill.contracts.system_errors import concerns_row
+from rowmill.data.batch import Batch
+from rowmill.errors import BadRowError
+
+# A Polars panic is no Exception, and sys.exit() in a user's function must not pass for success.
+FAILURES: Final = (Exception, SystemExit, pl.exceptions.PanicException)
+
+_Result = TypeVar("_Result")
+
+
+@attrs.frozen(kw_only=True)
+class BadRow:
+    """A row that a component could not process."""
+
+    table: str
+    place: str
+    """Where the row came from, such as "users.jsonl, line 7"."""
+    error: BaseException = attrs.field(repr=False)
+    row: Batch | None = attrs.field(default=None, repr=False)
+    """A batch of this row alone, if the input could be read as a row."""
+
+
+class BadRowsError(BadRowError):
+    """Gives the reason for each bad row of a batch, by index, so that none is searched for."""
+
+    def __init__(self, batch: Batch, reasons: Mapping[int, str]) -> None:
+        super().__init__(reasons[min(reasons)])
+        self.positions = batch.positions
+        self.reasons = reasons
+
+
+def _stop(row: BadRow) -> None:
+    raise row.error
+
+
+def _raise_unless_row_error(error: BaseException) -> None:
+    if not concerns_row(error):
+        if isinstance(error, OSError):
+            del error.filename  # It may have been made from a row's value.
+        raise error
+
+
+@attrs.define(kw_only=True)
+class Context:
+    """One component's view of the run. Each source, step and output has its own."""
+
+    job: str = "job"
+    directory: Path = attrs.field(factory=Path.cwd)
+    """What relative paths are relative to."""
+    counts: Counter[str] = attrs.field(factory=Counter)
+    notes: list[str] = attrs.field(factory=list)
+    found_rules: set[str] = attrs.field(factory=set)
+    """For a step: the rules that it has passed to `found`."""
+    on_bad_row: Callable[[BadRow], None] = _stop
+    may_save: Callable[[str], bool] = lambda _table: True
+    """For a step: false while a rule that protects a table has yet to match, and so may be
+    misspelt. It raises the rule's error once too many rows have waited."""
+    on_note: Callable[[str], None] | None = None
+    dry_run: bool = False
+    """Whether rows are only looked at, as by `preview`, so a step must leave no file behind."""
+    resumes: bool = False
+    """For a step or an output: whether each run brings only the rows that are new."""
+    sample_rows: int | None = None
+    """For a source: only so many of each table's first rows are read, so it need study no more."""
+    is_followed: bool = False
+    """For a source: whether this job is followed now, or was ever followed or deployed here."""
+    brings_changes: bool = False
+    """For an output: whether its batches may hold updates and deletes."""
+    replaced_tables: frozenset[str] = frozenset()
+    """For an output, from `start` on: the tables that the next round will truncate and refill."""
+    selection: str = ""
+    """For an output: the tables that the job names for it, which tell it from the job's others."""
+
+    def count(self, label: str, number: int = 1) -> None:
+        """Add to a figure in the run's summary. The label must not come from a row."""
+        self.counts[label] += number
+
+    def found(self, rule: str) -> None:
+        """Report that a row has a rule's field, even if it is null and nothing is counted."""
+        self.found_rules.add(rule)
+
+    def has_matched(self, rule: str) -> bool:
+        """A count of zero is no match, since a misspelt rule gives that too."""
+        return rule in self.found_rules or self.counts[rule] > 0
+
+    def note(self, message: str) -> None:
+        """Tell the user something in the run's summary, once."""
+        if message not in self.notes:
+            self.notes.append(message)
+            if self.on_note:
+                self.on_note(message)
+
+    def reject(self, batch: Batch, index: int, error: BaseException) -> None:
+        """Report a bad row, which the caller then leaves out. By default this ends the run.
+
+        An error that is not the row's fault, such as a full disk, is raised instead.
+        """
+        _raise_unless_row_error(error)
+        table, place = batch.schema.table, batch.locate(index)
+        row = batch.take(range(index, index + 1))
+        self.on_bad_row(BadRow(table=table, place=place, error=error, row=row))
+
+    def on_good_rows(
+        self, batch: Batch, function: Callable[[Batch], _Result]
+    ) -> list[tuple[Batch, _Result]]:
+        """Call a function on a batch or, if it raises, on smaller parts, rejecting the bad rows.
+
+        Return each part that passed, in order, with its result.
+        """
+        try:
+            return [(batch, function(batch))]
+        except FAILURES as error:
+            _raise_unless_row_error(error)
+            if len(batch) == 1:
+                self.reject(batch, 0, error)
+                return []
+            rest: list[Sequence[int]] = [range(len(batch) // 2), range(len(batch) // 2, len(batch))]
+            if isinstance(error, BadRowsError) and error.positions.equals(batch.positions):
+                for index in sorted(error.reasons):
+                    own = BadRowError(error.reasons[index])
+                    vars(own)["rowmill_field"] = vars(error).get("rowmill_field")
+                    self.reject(batch, index, own)
+                rest = [[index for index in range(len(batch)) if index not in error.reasons]]
+        parts = (batch.take(rows) for rows in rest if rows)
+        return [good for part in parts for good in self.on_good_rows(part, function)]
+
+    def reject_unread(self, table: str, place: str, error: BaseException) -> None:
+        """Report input that a source could not make into a row, as `reject` does."""
+        _raise_unless_row_error(error)
+        self.on_bad_row(BadRow(table=table, place=place, error=error))

@@ -1,0 +1,107 @@
+"""The optional members of a reader: for reading only what is new, and for updates and deletes."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from enum import Enum, auto
+from typing import Any
+
+import attrs
+
+from rowmill.data.schema import Schema
+
+
+@attrs.frozen(kw_only=True)
+class Demand:
+    """What the job needs from one reading of a source. A simple reader can ignore all of it."""
+
+    limit: int | None = None
+    """Only this many rows of each table are wanted at first, so small batches are better."""
+    since: Any = attrs.field(default=None, repr=False)
+    """The outputs' position, from an earlier `Reader.position`. None asks for all rows."""
+    reread: frozenset[str] = frozenset()
+    """The tables to read from their start, whatever `since` says. See `Reader.rereads`."""
+    shares_end: bool = False
+    """The outputs are at different positions, so this round has several passes. All of them must
+    end at the same position."""
+    follow: bool = False
+    """The run does not end, so a round may wait about a second for rows."""
+    full_images: frozenset[str] = frozenset()
+    """The tables whose changes must have the whole old row, and leave out no unchanged field."""
+    whole_updates: frozenset[str] = frozenset()
+    """The tables whose updates should leave out no field, since an output may lack the old row."""
+    repeats: bool = False
+    """After a crash, an output may get changes again that it has applied already."""
+    merges: Callable[[str], bool] = lambda _table: False
+    """Whether every output of a table can take a row again without doubling it."""
+    protects: Callable[[str, str], bool] = lambda _table, _field: False
+    """Whether a step protects a table's field. A position must not reveal such a field's values."""
+    protects_path: Callable[[str, Sequence[str]], bool] = lambda _table, _path: False
+    """The same for one value in a document, given the field names that lead to it."""
+    secret: bytes | None = attrs.field(default=None, repr=False)
+    """A key for digests in a position, made from the job's key. None if the job has no key."""
+
+
+class Next(Enum):
+    """What the engine does after a round."""
+
+    END = auto()
+    ROUND = auto()
+    """Another round with this reader."""
+    REOPEN = auto()
+    """Plan the job again, as after a change of columns, and then do another round."""
+
+
+class ResumingReader:
+    """The members of a `Reader` that reads only what is new. It needs `resumes` and `position`.
+
+    In each round the engine calls `partitions`, `read` for each of them, and `position`. Then the
+    outputs commit, and it calls `acknowledge`. If outputs are at different positions, it first
+    calls `partitions` for each position, and then reads each of these passes in turn.
+    """
+
+    resumes = False
+    """Whether it has a `position`, and reads only what came after `Demand.since`."""
+
+    rereads = False
+    """Whether it obeys `Demand.reread`. If it yields changes, it sends a truncation first."""
+
+    reconciles = False
+    """Whether each round also yields the key of every row that still exists, as `Op.PRESENT`."""
+
+    def position(self) -> Any:
+        """Return where the last pass ended, as plain JSON values that include a version."""
+        return None
+
+    def acknowledge(self) -> Next:
+        """Learn that every output has committed the round, and say what comes next."""
+        return Next.END
+
+    def describe(self, position: Any) -> Mapping[str, str]:
+        """Explain a stored position for `rowmill status`, as labels and texts."""
+        return {}
+
+    def begin(self) -> Any:
+        """Create what reading needs in the server, such as a replication slot.
+
+        Only a real run calls this, once, before `read`. If it returns a position, the outputs that
+        have none store it before any row is written.
+        """
+        return None
+
+    def recall(self, position: Any) -> None:
+        """Before `reset`, learn an output's position, which may name what `begin` created."""
+        return
+
+    def reset(self, *, drop: bool) -> None:
+        """Learn that the next run starts over. With `drop`, remove all that `begin` created."""
+        return
+
+
+class ChangingReader:
+    """The members of a `Reader` that yields updates and deletes."""
+
+    yields_changes = False
+    """Whether its batches may hold updates and deletes. See `Batch.from_changes`."""
+
+    def omitted_fields(self, schema: Schema) -> Collection[str]:
+        """Name the fields that an update may leave out if they are unchanged."""
+        return ()

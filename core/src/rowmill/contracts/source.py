@@ -1,0 +1,88 @@
+"""The contract of a source: what every reader has. `reader_features` has the optional members."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from rowmill.contracts.context import Context
+from rowmill.contracts.reader_features import ChangingReader, Demand, ResumingReader
+from rowmill.data.batch import Batch
+from rowmill.data.schema import Schema
+from rowmill.errors import JobError
+
+
+class Split(NamedTuple):
+    """The work of a reader, cut into pieces that other processes can read in any order."""
+
+    source: "Source"
+    """A source that pickles, and opens a reader of the same rows with the same schemas."""
+    partitions: Sequence[tuple[Any, int]]
+    """That reader's partitions, in the order of the rows, each with its rough size in bytes."""
+    reordered: Collection[str] = ()
+    """The tables whose rows then come in another order than one reader would give."""
+
+
+class DivisibleReader:
+    """The members of a `Reader` that let workers share its reading."""
+
+    def estimate_bytes(self, partitions: Sequence[Any]) -> int | None:
+        """Guess cheaply how large these partitions are. That decides how many workers to use."""
+        return None
+
+    def split(self, partitions: Sequence[Any], size: int) -> Split:
+        """Cut partitions to about `size` bytes, for workers to read in place of this reader.
+
+        This reader stays open until they are done, and is then asked for its `position`.
+        """
+        raise JobError("only one process can read it")
+
+
+class Reader(ResumingReader, ChangingReader, DivisibleReader, ABC):
+    """An open source. It needs only `schemas` and `read`.
+
+    All its methods are called from the thread that opened it. Its base classes hold the members
+    for reading only what is new, for updates and deletes, and for workers.
+    """
+
+    schemas: Sequence[Schema]
+    """The selected tables, each with a different name. Every batch has one of these schemas."""
+
+    repeatable = False
+    """Whether opening the source again gives the same rows. Standard input would not."""
+
+    locations: Collection[str] = ()
+    """The files and tables that it reads, so that no output overwrites one."""
+
+    def would_read(self, location: str) -> bool:
+        """Say whether a later run would read a file that an output puts there, as a glob may."""
+        return False
+
+    def partitions(self, demand: Demand) -> Iterable[Any]:
+        """Return the pieces of work, which must pickle, or raise JobError if `demand` is unmet.
+
+        By default there is one partition for each table: its schema.
+        """
+        return self.schemas
+
+    @abstractmethod
+    def read(self, partition: Any) -> Iterator[Batch]:
+        """Yield a partition's rows, in batches of about BATCH_ROWS rows or 4 MiB at most."""
+
+    def estimate_rows(self) -> int | None:
+        """Guess the number of rows cheaply, for the progress bar. It may be asked repeatedly."""
+        return None
+
+    def close(self) -> None:
+        """Release connections and files."""
+        return
+
+
+class Source(ABC):
+    """Where rows come from. A subclass is a `@component` whose fields are its options."""
+
+    runs_user_code = False
+    """Whether it calls a user's function, whose errors may quote values and are hidden."""
+
+    @abstractmethod
+    def open(self, context: Context) -> Reader:
+        """Connect and find out the schemas. Change nothing, since `check` calls this too."""

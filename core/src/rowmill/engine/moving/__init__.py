@@ -1,0 +1,1 @@
+"""Reading batches from the source and writing them to the outputs."""

@@ -1,0 +1,1 @@
+"""What a run tells the outside: safe error messages, events and the summary."""

@@ -1,0 +1,141 @@
+"""What a run tells its listeners as it goes. Batches in events are raw: keep them in memory."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import attrs
+
+from rowmill.contracts.source import Reader
+from rowmill.data.batch import Batch
+from rowmill.engine.bound import BoundOutput
+from rowmill.engine.reporting.diagnostics import Diagnostics
+from rowmill.engine.reporting.report import JobReport
+from rowmill.job.model import Job, JobStep, Part
+
+
+class RunningFollower(Protocol):
+    """What a listener can do with a `Follower`, which the engine does not import."""
+
+    path: Path | None
+    shows_sensitive: bool
+
+    def reports(self) -> dict[Job, JobReport]: ...
+
+    def switch(self, jobs: Sequence[Job]) -> list[Job]: ...
+
+
+@attrs.frozen(eq=False)
+class Event:
+    """Something that happened in a job. `rowmill.events` has the subclasses."""
+
+    job: Job = attrs.field(repr=False)
+
+
+@attrs.frozen(eq=False)
+class Following(Event):
+    """A follower has taken the job's lock. Until `RunEnded`, its events come from other threads."""
+
+    follower: RunningFollower
+
+
+@attrs.frozen(eq=False)
+class Progress(Event):
+    """So many rows have been read, of about so many if the source can tell."""
+
+    read: int
+    expected: int | None
+
+
+@attrs.frozen(eq=False)
+class Noted(Event):
+    """A component has made a note for the summary. A follower prints it at once."""
+
+    label: str
+    text: str
+
+
+@attrs.frozen(eq=False)
+class BatchRead(Event):
+    """A batch is about to enter the steps. Its positions identify its rows in later events."""
+
+    batch: Batch
+
+
+@attrs.frozen(eq=False)
+class StepApplied(Event):
+    """A step has transformed a batch."""
+
+    part: JobStep
+    before: Batch
+    after: Batch
+    seconds: float
+    holds_rows: bool = False
+    """Whether rows that are missing from `after` may still come."""
+
+
+@attrs.frozen(eq=False)
+class RowRejected(Event):
+    """A bad row was set aside."""
+
+    part: Part
+    table: str
+    place: str
+    reason: str
+
+
+@attrs.frozen(eq=False)
+class BatchTransformed(Event):
+    """A batch, which may now be empty, has left the steps for these outputs."""
+
+    batch: Batch
+    outputs: Sequence[BoundOutput]
+
+
+@attrs.frozen(eq=False)
+class Committed(Event):
+    """Every output has committed a round. The report covers the rounds since the last planning."""
+
+    report: JobReport
+    reader: Reader
+    position: Any = attrs.field(default=None, repr=False)
+    """Where the round ended, if the source resumes."""
+
+
+@attrs.frozen(eq=False)
+class Retrying(Event):
+    """A server is away, so the job will be tried again."""
+
+    reason: str
+    seconds: float
+    """How long the run waits first."""
+
+
+@attrs.frozen(eq=False)
+class RunEnded(Event):
+    """A job has finished, failed or been stopped."""
+
+    report: JobReport
+    """What the job committed."""
+    seconds: float
+    failure: str | None
+    """Why it did not finish, in words that may be saved."""
+
+
+Listener = Callable[[Event], None]
+
+
+def ignore(event: Event) -> None:
+    return
+
+
+def emitter(job: Job, on_event: Listener) -> Listener:
+    """Return the function that tells the caller's listener and the plugins of an event."""
+    diagnostics = Diagnostics(job)
+
+    def emit(event: Event) -> None:
+        on_event(event)
+        with diagnostics.at("a plugin that listens to events", on_rows=True):
+            job.registry.call("rowmill_on_event", event=event)
+
+    return emit

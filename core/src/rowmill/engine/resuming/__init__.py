@@ -1,0 +1,1 @@
+"""Checkpoints: what each output stores, so that the next run can go on from there."""

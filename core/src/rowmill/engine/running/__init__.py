@@ -1,0 +1,1 @@
+"""Rounds of moving and committing, and trying them again after an outage."""

@@ -1,0 +1,62 @@
+"""Running jobs without their outputs: for `preview`, `trace`, `audit` and the Python API."""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+
+import attrs
+
+from rowmill.contracts.guard import PlanView
+from rowmill.data.batch import Batch
+from rowmill.engine.moving.reading import output_chunks
+from rowmill.engine.planning.plan import Plan
+from rowmill.engine.planning.planner import planned
+from rowmill.engine.reporting.diagnostics import without_causes
+from rowmill.engine.reporting.events import Listener, ignore
+from rowmill.engine.steps.changes import rows_in
+from rowmill.job.model import Job
+
+
+def stream(
+    jobs: Sequence[Job],
+    *,
+    limit: int | None = None,
+    show_sensitive: bool = False,
+    on_event: Listener = ignore,
+    on_plan: Callable[[PlanView], None] | None = None,
+    dry_run: bool = True,
+) -> Generator[Batch]:
+    """Yield the jobs' transformed rows, or the first `limit` of each table, and write no output.
+
+    A table without rows gives one empty batch, for its schema. `on_plan` sees each job's bound
+    steps before its rows. Unless it is a `dry_run`, steps may save files of their own.
+    """
+    with (
+        without_causes(),
+        planned(jobs, show_sensitive=show_sensitive, on_event=on_event) as plans,
+    ):
+        for plan in plans:
+            for bound in plan.steps:
+                bound.context.dry_run = dry_run
+            plan.guards.start({})
+            if on_plan:
+                on_plan(plan.guards.view())
+            yield from _batches(plan, limit)
+
+
+def _batches(plan: Plan, limit: int | None) -> Iterator[Batch]:
+    given: Counter[str] = Counter()
+    partitions = plan.partitions(attrs.evolve(plan.demand, limit=limit))
+    chunks = output_chunks(
+        plan, partitions, immediate=True, after_batch=lambda t: bool(limit and given[t] >= limit)
+    )
+    with closing(chunks):
+        for _, table, batch in chunks:
+            if batch and limit:
+                batch = batch.head(limit - given[table])
+            if batch and rows_in(batch):
+                given[table] += len(batch)
+                yield batch
+    for table, steps in plan.tables.items():
+        if not given[table]:
+            yield Batch.from_documents(steps.output, [])

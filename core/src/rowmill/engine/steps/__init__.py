@@ -1,0 +1,1 @@
+"""Sending one table's batches through its steps, guards and rules."""

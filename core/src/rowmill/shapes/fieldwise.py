@@ -1,0 +1,84 @@
+"""What the values and names shapes share: rules, keys and the two batch forms."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Final
+
+import attrs
+
+from rowmill.contracts.context import Context
+from rowmill.contracts.transform import Match, Step
+from rowmill.data.batch import Batch
+from rowmill.data.schema import Field, Schema, Type
+from rowmill.data.selector import Selector, Spot
+from rowmill.data.values import Row
+
+_FEW_FIELDS: Final = 32
+
+
+class FieldwiseStep(Step):
+    """A step that acts on each field that a selector picks."""
+
+    fieldwise = True
+
+    def __init__(self, selector: Selector, schema: Schema, context: Context) -> None:
+        self._root = selector.root
+        self._input = schema
+        self._context = context
+        self._hits: Counter[str] = Counter()
+        rules = dict.fromkeys(selector.rules, Match.POSSIBLE if schema.open else Match.ABSENT)
+        for field in () if schema.open else schema.fields:
+            spot = self._root.child(field.name)
+            for rule in spot.deeper if field.type is Type.JSON else ():
+                rules[rule] = max(rules[rule], Match.POSSIBLE)
+            rules.update(dict.fromkeys(spot.rules, Match.FOUND))
+        self.rules = rules
+
+    def touches(self, name: str) -> bool:
+        spot, field = self._root.child(name), self._input.by_name.get(name)
+        goes_inside = spot.deeper and (field is None or field.type is Type.JSON)
+        return bool(spot.rules or goes_inside)
+
+    def reaches(self, path: Sequence[str]) -> bool:
+        return any(spot.rules for _, spot in self._along(path))
+
+    def _along(self, path: Sequence[str]) -> Iterator[tuple[str, Spot]]:
+        spot = self._root
+        for name in path:
+            yield name, (spot := spot.child(name))
+
+    def _output(self, fields: Iterable[Field], key: Iterable[str | None]) -> Schema:
+        """Describe the result. A key that has lost a part is no key."""
+        parts = tuple(key)
+        whole = tuple(part for part in parts if part is not None)
+        return attrs.evolve(self._input, fields=fields, key=whole if whole == parts else ())
+
+    def _few_selected(self, rows: Sequence[Row]) -> dict[str, Spot] | None:
+        """Find the fields that matter in any row, if they are few, and each is selected whole."""
+        names = self._root.mattering(set().union(*rows))
+        if len(names) > _FEW_FIELDS or not all(self._root.child(name).rules for name in names):
+            return None
+        in_order = [name for row in rows[:1] for name in row if name in names] + sorted(names)
+        return {name: self._root.child(name) for name in in_order}
+
+    def _hit(self, rules: Iterable[str], number: int = 1) -> None:
+        for rule in rules:
+            self._hits[rule] += number
+
+    def apply(self, batch: Batch) -> Batch:
+        self._hits = Counter()
+        try:
+            result = self._on_columns(batch) if batch.is_columnar else self._on_documents(batch)
+        finally:
+            for rule in self._hits:  # it has matched, even if the row then fails
+                self._context.found(rule)
+        for rule, number in self._hits.items():
+            self._context.count(rule, number)
+        return result
+
+    @abstractmethod
+    def _on_columns(self, batch: Batch) -> Batch: ...
+
+    @abstractmethod
+    def _on_documents(self, batch: Batch) -> Batch: ...

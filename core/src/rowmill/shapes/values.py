@@ -1,0 +1,292 @@
+"""The values shape: series to series, wherever the selected fields are."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from itertools import compress
+from typing import Any, ClassVar, Final
+
+import attrs
+import polars as pl
+
+from rowmill.contracts.context import Context
+from rowmill.contracts.options import component, option
+from rowmill.contracts.transform import Step, Transform
+from rowmill.data.batch import Batch
+from rowmill.data.column import Column, column_dtype, type_of
+from rowmill.data.schema import Field, Schema, Type
+from rowmill.data.selector import Selector, Spot
+from rowmill.data.values import JSON_NULL, Row
+from rowmill.errors import BadRowError, JobError, blaming
+from rowmill.shapes.fieldwise import FieldwiseStep
+
+
+@component
+class ValueTransform(Transform):
+    """Replaces the values of the selected fields: in columns, documents, lists and JSON.
+
+    A selected list has each item replaced. A selected object is one JSON value, unless `accepts`
+    leaves JSON out; then each value inside it is replaced. Null stays null.
+    """
+
+    fields: tuple[str, ...] = option("Fields to change: names, globs or nested paths.")
+
+    accepts: ClassVar[frozenset[Type]] = frozenset(Type)
+    """Values of other types are left alone, or refused if the transform protects."""
+
+    keeps_distinct: ClassVar[bool] = False
+    """Whether different values stay different, so that a key is still a key."""
+
+    takes_whole: ClassVar[bool] = False
+    """Whether a selected list or JSON column is one value, as an object is."""
+
+    @abstractmethod
+    def apply(self, values: pl.Series, field: Field) -> pl.Series:
+        """Return one result for each value. Inside documents, `field` is named as the rule."""
+
+    def keeps_distinct_in(self, name: str) -> bool:
+        """Say so for one top-level field, where `keeps_distinct` is not the same for all."""
+        return self.keeps_distinct
+
+    def companion(self) -> str | None:
+        """Name a top-level field that results depend on too. `apply_with` is then called."""
+        return None
+
+    def apply_with(self, values: pl.Series, field: Field, companion: Column) -> pl.Series:
+        """As `apply`, given the companion's value in the row of each."""
+        return self.apply(values, field)
+
+    def output(self, field: Field) -> Field:
+        """Describe the results for this input. The default is text."""
+        return Field(field.name, Type.TEXT, nullable=field.nullable)
+
+    def targets(self, rule: str) -> Sequence[str]:
+        """Name the sibling fields that this rule's results are written to, if not in place."""
+        return ()
+
+    def keeps_original(self) -> bool:
+        """Say whether a field stays as it was beside its `targets`."""
+        return False
+
+    def bind(self, schema: Schema, context: Context) -> Step:
+        if not self.fields:
+            raise JobError("'fields' is empty; name at least one field")
+        return _ValueStep(self, schema, context)
+
+
+_TEXT_OR_NULL: Final = frozenset({str, type(None)})
+_Slot = tuple[Any, Any, int]  # a dict and a name, or a list and an index; and the row's index
+
+
+class _ValueStep(FieldwiseStep):
+    def __init__(self, transform: ValueTransform, schema: Schema, context: Context) -> None:
+        super().__init__(Selector(transform.fields), schema, context)
+        self._transform = transform
+        self._moves = any(transform.targets(rule) for rule in transform.fields)
+        self._slots: dict[tuple[str, Type, bool], list[_Slot]] = defaultdict(list)
+        self._replaced = self._overwritten(schema.names, self._root)
+        fields: dict[str, Field] = {}
+        for field in schema.fields:
+            for name, is_result in self._top_placement(field.name):
+                if name in fields:
+                    raise JobError(f"{schema.table}: {_taken(name)}")
+                fields[name] = (self._result(field) if is_result else field).named(name)
+        self.schema = self._output(fields.values(), map(self._key_part, schema.key))
+        self._row = 0
+        self._companions: Column | None = None
+        if (companion := transform.companion()) is not None:
+            self.fieldwise = False
+            if not schema.open:
+                touched = frozenset(filter(self.touches, schema.names))
+                self.reads = touched | {companion} if touched else touched
+                self.writes = touched.union(*map(self.follow, touched))
+
+    def apply(self, batch: Batch) -> Batch:
+        if (name := self._transform.companion()) is not None:
+            self._companions = batch.column(name)
+        return super().apply(batch)
+
+    def _is_entered(self, field: Field) -> bool:
+        is_whole = self._transform.takes_whole and self._root.child(field.name).rules
+        return field.type is Type.JSON and not is_whole
+
+    def _placement(self, name: str, spot: Spot) -> list[tuple[str, bool]]:
+        """List the fields that one field becomes, and whether each holds the result."""
+        if not spot.rules:
+            return [(name, False)]
+        targets = [target for rule in spot.rules for target in self._transform.targets(rule)]
+        kept = [(name, False)] if targets and self._transform.keeps_original() else []
+        return kept + [(target, True) for target in targets or [name]]
+
+    def _overwritten(self, names: Collection[str], parent: Spot) -> set[str]:
+        """Find the unselected fields whose place a sibling's result takes."""
+        rules = (rule for name in names for rule in parent.child(name).rules)
+        targets = (target for rule in rules for target in self._transform.targets(rule))
+        return {target for target in targets if not parent.child(target).rules}
+
+    def _top_placement(self, name: str) -> list[tuple[str, bool]]:
+        return [] if name in self._replaced else self._placement(name, self._root.child(name))
+
+    def _key_part(self, name: str) -> str | None:
+        for new, is_result in self._top_placement(name):
+            if self._transform.keeps_distinct_in(name) or not is_result:
+                return new
+        return None
+
+    def follow(self, name: str) -> tuple[str, ...]:
+        return tuple(name for name, _ in self._top_placement(name))
+
+    def keeps_distinct(self, name: str) -> bool:
+        return self._key_part(name) is not None
+
+    def covers(self, path: Sequence[str]) -> bool:
+        is_selected = any(spot.rules for _, spot in self._along(path))
+        return is_selected and not self._transform.keeps_original()
+
+    def _result(self, field: Field) -> Field:
+        if not self._is_entered(field) and field.type in self._transform.accepts:
+            return attrs.evolve(self._transform.output(field), copied_key_part=None)
+        if field.type is not Type.JSON and self._transform.protects and not self._input.open:
+            raise JobError(f"{self._input.table}: {_refused(field.type)}, as {field.name!r} is")
+        return field
+
+    def _on_columns(self, batch: Batch) -> Batch:
+        series = []
+        for column in batch.columns():
+            spot = self._root.child(column.field.name)
+            placement = self._top_placement(column.field.name)
+            result = self._column(column, spot) if spot.matters and placement else column.values
+            series += [
+                result if is_result or not spot.rules else column.values
+                for _, is_result in placement
+            ]
+        return batch.with_columns(self.schema, series)
+
+    def _column(self, column: Column, spot: Spot) -> pl.Series:
+        if self._is_entered(column.field):
+            self._slots.clear()
+            with blaming(column.field.name):
+                values = column.to_python()
+            for index in range(len(values)):
+                self._row = index
+                self._visit(values, index, spot, spot.rules)
+            self._fill_slots()
+            return Column.from_python(column.field, values).values
+        if spot.rules and column.field.type in self._transform.accepts:
+            self._hit(spot.rules, column.values.count())
+            return self._apply(column).values
+        self._hit(spot.rules, 0)
+        return column.values
+
+    def _apply(self, column: Column, slots: Sequence[_Slot] = ()) -> Column:
+        with blaming(column.field.name):
+            field = self._transform.output(column.field)
+            if (others := self._companions) is None:
+                result = self._transform.apply(column.values, column.field)
+            else:
+                if slots:
+                    others = Column(others.field, others.values.gather([row for *_, row in slots]))
+                result = self._transform.apply_with(column.values, column.field, others)
+        if not isinstance(result, pl.Series):
+            raise JobError(
+                f"{type(self._transform).__name__}.apply must return a Polars series, "
+                f"not {type(result).__name__}"
+            )
+        dtype = pl.Int64 if result.dtype == pl.UInt64 else result.dtype
+        if len(result) != len(column.values) or dtype != column_dtype(field.type):
+            raise JobError(
+                f"{type(self._transform).__name__}.apply must return one {field.type} for each "
+                f"value, not {len(result)} of {result.dtype} for {len(column.values)}"
+            )
+        if column.values.has_nulls():
+            result = pl.select(pl.when(column.values.is_not_null()).then(result)).to_series()
+        return Column(field, result)
+
+    def _on_documents(self, batch: Batch) -> Batch:
+        self._slots.clear()
+        if (rows := self._with_plain_texts(batch.documents())) is None:
+            rows = []
+            for self._row, row in enumerate(batch.documents()):
+                rows.append(self._object(row, self._root, (), top=True))
+            self._fill_slots()
+        return batch.with_documents(self.schema, rows)
+
+    def _with_plain_texts(self, rows: Sequence[Row]) -> list[Row] | None:
+        """Do field by field, in a fraction of the time, what `_object` does to top-level texts."""
+        is_simple = Type.TEXT in self._transform.accepts and not (self._moves or self._companions)
+        if not is_simple or (spots := self._few_selected(rows)) is None:
+            return None
+        texts = {name: [row.get(name) for row in rows] for name in spots}
+        fields = {n: self._input.certain(n) or Field(spots[n].rules[0], Type.TEXT) for n in spots}
+        if any(field.type is not Type.TEXT for field in fields.values()) or not all(
+            _TEXT_OR_NULL.issuperset(map(type, values)) for values in texts.values()
+        ):
+            return None
+        copies = list(map(dict.copy, rows))
+        for name, spot in spots.items():  # all first, since a rule has matched even if a row fails
+            self._hit(spot.rules, len(rows) - texts[name].count(None))
+        for name in spots:
+            filled = [text is not None for text in texts[name]]
+            if values := list(compress(texts[name], filled)):
+                results = self._apply(Column.from_python(fields[name], values)).to_python()
+                for row, result in zip(compress(copies, filled), results, strict=True):
+                    row[name] = result
+        return copies
+
+    def _object(self, source: Row, parent: Spot, inherited: tuple[str, ...], *, top: bool) -> Row:
+        """Copy an object, noting each value in it that is to be replaced."""
+        copy = {} if self._moves else source.copy()
+        replaced = self._overwritten(source, parent) if self._moves else ()
+        for name in source if inherited or self._moves else parent.mattering(source):
+            if name in replaced:
+                continue
+            spot, value = parent.child(name), source[name]
+            field = self._input.certain(name) if top else None
+            for target, is_result in self._placement(name, spot):
+                if self._moves and target in copy:
+                    raise BadRowError(_taken(target))
+                copy[target] = value
+                if is_result or not spot.rules:
+                    self._visit(copy, target, spot, spot.rules or inherited, field)
+        return copy
+
+    def _visit(
+        self, holder: Any, at: Any, spot: Spot, rules: tuple[str, ...], field: Field | None = None
+    ) -> None:
+        value = holder[at]
+        self._hit(rules, 0)
+        is_whole = rules and self._transform.takes_whole
+        if type(value) is list and not is_whole:
+            items = holder[at] = value.copy()
+            for index in range(len(items)):
+                self._visit(items, index, spot, rules)
+        elif type(value) is dict and not (rules and Type.JSON in self._transform.accepts):
+            if rules or spot.deeper:
+                holder[at] = self._object(value, spot, rules, top=False)
+        elif rules and value is not None and (is_whole or value is not JSON_NULL):
+            known = field if field and field.type is not Type.JSON else None
+            logical = known.type if known else type_of(value)
+            if logical in self._transform.accepts:
+                self._slots[known.name if known else rules[0], logical, bool(known)].append(
+                    (holder, at, self._row)
+                )
+                self._hit(rules)
+            elif self._transform.protects:
+                raise BadRowError(f"{_refused(logical)}, which the rule {rules[0]!r} found")
+
+    def _fill_slots(self) -> None:
+        for (name, logical, is_column), slots in self._slots.items():
+            field = self._input.by_name[name] if is_column else Field(name, logical)
+            column = Column.from_python(field, [holder[at] for holder, at, _ in slots])
+            results = self._apply(column, slots).to_python()
+            for (holder, at, _), result in zip(slots, results, strict=True):
+                holder[at] = result
+        self._slots.clear()
+
+
+def _taken(name: str) -> str:
+    return f"two fields would be named {name!r}; choose another name, or drop one of them first"
+
+
+def _refused(logical: Type) -> str:
+    return f"this step cannot protect a value of type {logical}"

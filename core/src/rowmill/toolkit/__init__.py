@@ -1,0 +1,42 @@
+"""Helpers that several kinds of plugin need: JSON, field rules, files, stored state and waiting."""
+
+from rowmill.contracts.reader_features import Next
+from rowmill.contracts.transform import Match
+from rowmill.data.batch import BATCH_BYTES
+from rowmill.data.changes import Mark
+from rowmill.data.column import Column
+from rowmill.data.json import decode_json, decode_json_all, encode_json
+from rowmill.data.schema import ForeignKey, Index
+from rowmill.data.selector import Selector, fold_name
+from rowmill.data.values import own_row
+from rowmill.errors import OutputClosedError, UnavailableError, blaming
+from rowmill.toolkit.files import replace_file
+from rowmill.toolkit.stored import RESET_ADVICE, read_versioned
+from rowmill.toolkit.terminal import printable
+from rowmill.toolkit.threads import read_ahead
+from rowmill.toolkit.waiting import back_off
+
+__all__ = [
+    "BATCH_BYTES",
+    "RESET_ADVICE",
+    "Column",
+    "ForeignKey",
+    "Index",
+    "Mark",
+    "Match",
+    "Next",
+    "OutputClosedError",
+    "Selector",
+    "UnavailableError",
+    "back_off",
+    "blaming",
+    "decode_json",
+    "decode_json_all",
+    "encode_json",
+    "fold_name",
+    "own_row",
+    "printable",
+    "read_ahead",
+    "read_versioned",
+    "replace_file",
+]

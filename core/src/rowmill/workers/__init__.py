@@ -1,0 +1,1 @@
+"""Dividing a job among processes or machines. The engine does not import this."""

@@ -1,0 +1,210 @@
+"""The run's side of work that is divided: hand out tasks, and take in what they did."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from threading import Event
+from typing import Final
+
+import attrs
+
+from rowmill.contracts.runner import Crew, Runner
+from rowmill.contracts.source import Source
+from rowmill.data.batch import Batch
+from rowmill.engine.moving.mover import Mover, Pass
+from rowmill.engine.moving.parallelism import MOST_WORKERS
+from rowmill.engine.moving.reading import RemoteSteps
+from rowmill.engine.moving.writing import WriterThread
+from rowmill.engine.planning.plan import Plan
+from rowmill.errors import JobError, RowmillError, UnavailableError
+from rowmill.workers import task_split, tasks
+from rowmill.workers.processes import Processes
+from rowmill.workers.serialized_job import SerializedJob
+from rowmill.workers.tasks import Outcome
+
+_ROWS_PER_CALL: Final = 2_000
+
+
+class Coordinator(Mover):
+    """Moves a pass with a runner's workers, or with processes on this machine.
+
+    If the source or an output cannot be shared, local workers run only the steps. If the steps
+    cannot be shared either, this process does everything.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        passes: Sequence[Pass],
+        runner: Runner | None,
+        size: int,
+        *,
+        is_asked: bool,
+    ) -> None:
+        """`size` is the number of local processes, and `is_asked` whether the user chose it."""
+        super().__init__(plan, passes)
+        self._size, self._is_asked = size, is_asked
+        self._context = plan.state.workers
+        self._closing_notes: dict[int, list[str]] = {}
+        self._cluster: Crew | None = None
+        if runner:
+            sources = self._divisible(passes)
+            with plan.diagnostics.at("the runner"):
+                self._cluster = runner.open()
+            plan.closing.callback(self._cluster.close)
+            for source in sources:  # now, while no job of the pipeline has written anything
+                self._assign(self._cluster, source)
+
+    def _divisible(self, passes: Sequence[Pass]) -> list[Source]:
+        plan = self._plan
+        try:
+            task_split.require_divisible_steps(plan)
+            size = MOST_WORKERS  # the finest cut meets every obstacle
+            return [task_split.divide(plan, p.outputs, p.partitions, size).source for p in passes]
+        except JobError as error:
+            remedy = "So the runner cannot take this job; change that, or run it here."
+            raise plan.diagnostics.failure(JobError, *error.problems, remedy) from None
+
+    def move(self, current: Pass, writer: WriterThread) -> None:
+        if current.truncated or not current.partitions or not self._divide(current, writer):
+            super().move(current, writer)
+
+    def _divide(self, current: Pass, writer: WriterThread) -> bool:
+        """Have workers read, transform and write a pass, and say whether they could."""
+        plan, (outputs, partitions, _) = self._plan, current
+        size = self._cluster.size if self._cluster else self._size
+        with ExitStack() as stack:
+            try:
+                task_split.require_divisible_steps(plan)
+                divided = task_split.divide(plan, outputs, partitions, size)
+                if not (self._cluster or divided.keeps_busy(size)):
+                    raise JobError(f"{plan.job.source.place}: it cannot be cut into like parts")
+                writer.begin(outputs)
+                crew = self._cluster or self._processes(min(size, len(divided.tasks)))
+                stack.callback(crew.close)  # before the outputs discard what workers write to
+                serialized = self._assign(crew, divided.source)
+            except JobError as error:
+                if self._cluster:
+                    raise plan.diagnostics.failure(JobError, *error.problems) from None
+                if self._is_asked:
+                    self._context.note(f"one process read and wrote the rows: {error.problems[0]}")
+                return False
+            self._context.counts["at once"] = crew.size
+            self._context.count("tasks", len(divided.tasks))
+            for outcome in self._outcomes(crew, serialized, divided.tasks):
+                for index, part, receipt in outcome.receipts:
+                    writer.collect(plan.outputs[index], part, receipt)
+                self._report_progress()
+        plan.rules.require_matches()
+        return True
+
+    def _outcomes(
+        self, crew: Crew, serialized: SerializedJob, todo: list[task_split.Task]
+    ) -> Iterator[Outcome]:
+        plan = self._plan
+
+        def call(some: list[task_split.Task]) -> Callable[[Event], Outcome]:
+            partitions = [partition for task in some for partition in task.partitions]
+            details = some[0].first, partitions, plan.rules.matched(), some[-1] is todo[-1]
+            return partial(tasks.move_partitions, serialized, *details)
+
+        # What an immediate output gets cannot be taken back, so rows must first confirm each rule.
+        is_immediate, count = not all(output.load.staged for output in plan.outputs), 1
+        while todo and is_immediate and plan.rules.pending():
+            if (outcome := crew.submit(call(todo[:count]))()).needs_more:
+                count *= 2
+            else:
+                yield self._take_in(outcome)
+                todo, count = todo[count:], 1
+        yield from self._in_order(crew, (call([task]) for task in todo), 8 * crew.size)
+
+    def _remote_steps(self, stack: ExitStack) -> RemoteSteps | None:
+        """Run the steps in other processes while this one reads and writes, if the user asked."""
+        if not (self._is_asked and self._plan.job.steps):
+            return None
+        try:
+            task_split.require_divisible_steps(self._plan)
+            with ExitStack() as trial:
+                crew = trial.enter_context(closing(self._processes(self._size)))
+                serialized = self._assign(crew, None)
+                stack.enter_context(trial.pop_all())
+        except JobError as error:
+            self._context.notes.clear()
+            self._context.note(f"one process did all the work: {error.problems[0]}")
+            return None
+        self._context.counts["at once"] = crew.size
+        return partial(self._stepped, crew, serialized)
+
+    def _stepped(
+        self, crew: Crew, serialized: SerializedJob, batches: Iterator[Batch]
+    ) -> Iterator[Batch]:
+        calls = (
+            partial(
+                tasks.run_steps, serialized, batch.take(range(len(batch))[at:][:_ROWS_PER_CALL])
+            )
+            for batch in batches
+            for at in range(0, len(batch), _ROWS_PER_CALL)
+        )
+        for outcome in self._in_order(crew, calls, 2 * crew.size):
+            assert outcome.batch is not None
+            schema = self._plan.tables[outcome.batch.schema.table].output
+            yield attrs.evolve(outcome.batch, schema=schema)
+
+    def _processes(self, size: int) -> Crew:
+        with self._plan.diagnostics.at("starting workers"):
+            return Processes(size, partial(self._context.count, "died and were replaced"))
+
+    def _assign(self, crew: Crew, source: Source | None) -> SerializedJob:
+        serialized = SerializedJob.of(self._plan, source)
+        errors: dict[str, RowmillError] = {
+            name: error
+            for name, error in crew.on_each(partial(tasks.try_out, serialized)).items()
+            if error
+        }
+        for error in errors.values():
+            if self._cluster and isinstance(error, UnavailableError):
+                raise error
+        if errors:
+            raise JobError(*(f"{name} cannot run it: {error}" for name, error in errors.items()))
+        return serialized
+
+    def _in_order(
+        self, crew: Crew, calls: Iterable[Callable[[Event], Outcome]], ahead: int
+    ) -> Iterator[Outcome]:
+        waiting: deque[Callable[[], Outcome]] = deque()
+        for call in calls:
+            waiting.append(crew.submit(call))
+            if len(waiting) >= ahead:
+                yield self._take_in(waiting.popleft()())
+        while waiting:
+            yield self._take_in(waiting.popleft()())
+
+    def _take_in(self, outcome: Outcome) -> Outcome:
+        plan = self._plan
+        if outcome.error:
+            raise outcome.error
+        for table, counts in outcome.tables.items():
+            plan.state.counts[table] += counts
+        for bound, rows in zip(plan.steps, outcome.rows_seen, strict=True):
+            plan.state.rows_seen[bound] += rows
+        for context, (counted, notes, found) in zip(
+            tasks.contexts_of(plan), outcome.activities, strict=False
+        ):
+            context.counts.update(counted)
+            context.found_rules |= found
+            for note in notes:
+                context.note(note)
+        for rejection in outcome.rejections:
+            plan.state.bad_rows.announce(rejection)
+        for index, notes in outcome.closing_notes.items():
+            agreed = self._closing_notes.setdefault(index, notes)
+            agreed[:] = [note for note in agreed if note in notes]
+        return outcome
+
+    def finish(self) -> None:
+        """What a step says of all its rows holds if every task has said it."""
+        steps = self._plan.steps
+        for index, notes in self._closing_notes.items():
+            for note in notes:
+                steps[index].context.note(note)
