@@ -1,6 +1,7 @@
 """Follow PostgreSQL's changes into Redis."""
 
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -60,6 +61,8 @@ class Start:
         self.database.execute(f"SELECT pg_drop_replication_slot('{SLOT}')")
         self.database.execute(f"SELECT pg_copy_logical_replication_slot('kept', '{SLOT}')")
         self.server.client.flushall()
+        # The job would otherwise notice that Redis went back, and load everything again.
+        shutil.rmtree(self.folder / ".rowmill", ignore_errors=True)
         self._each("RESTORE", ((key, 0, dump) for key, dump in self._dumps.items()))
 
     def _each(self, command, arguments):
@@ -71,7 +74,7 @@ class Start:
     def differences(self, _folder):
         """Count the rows whose key, email or age differs between the table and Redis."""
         client, rows = self.server.client, self.database.execute("SELECT count(*) FROM customers")
-        wrong, page = abs(client.dbsize() - 1 - rows[0][0]), []
+        wrong, page = abs(client.dbsize() - len(client.keys("rowmill:*")) - rows[0][0]), []
         for row in customers.stored_rows(self.database, "id, email, age::text"):
             page.append(row)
             if len(page) == 5000:
