@@ -10,7 +10,7 @@ from rowmill import BATCH_ROWS
 from rowmill.toolkit import BATCH_BYTES
 from rowmill_csv.header import Header, Record
 
-Shapes = Callable[[], Mapping[int, str] | None]
+SkipPatterns = Callable[[], Mapping[int, str] | None]
 
 
 @attrs.frozen
@@ -39,15 +39,15 @@ class Grid(ABC):
     unit = "line"
 
     @abstractmethod
-    def cells(self, dull: Shapes | None = None) -> Iterator[Cells]:
+    def cells(self, skip: SkipPatterns | None = None) -> Iterator[Cells]:
         """Yield the rows below the header.
 
-        `dull` gives a regular expression for some positions. Rows whose cells there are empty
+        `skip` gives a regular expression for some positions. Rows whose cells there are empty
         or match may be left out, for speed: their `Cells` then has only a digest.
         """
 
 
-def gathered(records: Iterable[Record | tuple[int, str]], header: Header) -> Iterator[Cells]:
+def batch_records(records: Iterable[Record | tuple[int, str]], header: Header) -> Iterator[Cells]:
     """Make frames of records that have the header's width. Any other pair is a problem."""
     rows: list[Record] = []
     problems: list[tuple[int, str]] = []
@@ -57,7 +57,7 @@ def gathered(records: Iterable[Record | tuple[int, str]], header: Header) -> Ite
         if not isinstance(record, Record):
             problems.append(record)
         elif stray := [at for at in unnamed if (record.cells[at] or "").strip()]:
-            problems.append((record.line, unnamed_value(stray[0])))
+            problems.append((record.line, unnamed_column_message(stray[0])))
         else:
             rows.append(record)
             size += sum(map(len, filter(None, record.cells))) + header.width
@@ -68,7 +68,7 @@ def gathered(records: Iterable[Record | tuple[int, str]], header: Header) -> Ite
         yield _cells(rows, problems, header)
 
 
-def unnamed_value(position: int) -> str:
+def unnamed_column_message(position: int) -> str:
     return f"column {position + 1} has a value but no name; name it in the header"
 
 

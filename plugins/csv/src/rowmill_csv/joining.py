@@ -9,7 +9,7 @@ from typing import BinaryIO
 from rowmill import Context, RunError
 from rowmill_csv.dialect import SEPARATORS
 from rowmill_csv.encoding import Texts, header_line
-from rowmill_csv.grid import gathered
+from rowmill_csv.grid import batch_records
 from rowmill_csv.header import Header, Record
 from rowmill_csv.records import Records, blocks, decoded
 from rowmill_files import CHUNK_BYTES, InputFile
@@ -63,5 +63,5 @@ def _texts(rest: Iterator[bytes], names: list[str], separator: str, name: str) -
 
     records = Records(rest, name, separator, padded=False)
     found = (checked(record) for block in rest for record in records.read(block))
-    for cells in gathered(found, Header(dict(enumerate(names)), len(names))):
+    for cells in batch_records(found, Header(dict(enumerate(names)), len(names))):
         yield Texts(cells.frame.height, dict(zip(names, cells.frame, strict=True)))

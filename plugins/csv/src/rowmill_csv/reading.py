@@ -17,7 +17,7 @@ from rowmill import (
     Type,
     column_dtype,
 )
-from rowmill_csv.grid import Cells, Grid, Shapes
+from rowmill_csv.grid import Cells, Grid, SkipPatterns
 from rowmill_csv.header import Record, is_totals
 from rowmill_csv.spellings import SPELLINGS
 from rowmill_csv.stacks import converted, stacks
@@ -37,10 +37,10 @@ class Tidying:
     trim_spaces: bool
 
     def rows(
-        self, grid: Grid, name: str, context: Context, dull: Shapes | None = None
+        self, grid: Grid, name: str, context: Context, skip: SkipPatterns | None = None
     ) -> Iterator[Cells]:
         held: Cells | None = None
-        for cells in grid.cells(dull) if grid.header.names else ():
+        for cells in grid.cells(skip) if grid.header.names else ():
             if cells.frame.height:
                 cells = self._tidy(cells, list(grid.header.names.values()), context)
             if held and (cells.frame.height or not cells.frame.width):
@@ -123,9 +123,9 @@ class FileReading:
 
     def survey(self, grid: Grid, mark: str | None, *, is_pipe: bool) -> None:
         self._names = grid.header.names
-        dull = None if self.tidying.null_values else self._dull
+        skip = None if self.tidying.null_values else self._dull
         # Rows that are left out are counted in the second pass.
-        for number, cells in enumerate(self.tidying.rows(grid, self.name, Context(), dull), 1):
+        for number, cells in enumerate(self.tidying.rows(grid, self.name, Context(), skip), 1):
             surprising = self._surprising(cells.frame.get_columns())
             for index in surprising:
                 self.columns[index].see(cells.frame.to_series(index), cells.lines)

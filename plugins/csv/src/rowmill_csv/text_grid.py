@@ -15,7 +15,7 @@ import polars as pl
 
 from rowmill import RunError
 from rowmill_csv import dialect
-from rowmill_csv.grid import Cells, Grid, Shapes, gathered
+from rowmill_csv.grid import Cells, Grid, SkipPatterns, batch_records
 from rowmill_csv.header import Header, Record
 from rowmill_csv.records import Records, blocks, decoded
 
@@ -68,14 +68,14 @@ class TextGrid(Grid):
         self._records = Records(self._blocks, name, self.separator, padded=self._padded)
         self._records.line = first_line + start
 
-    def cells(self, dull: Shapes | None = None) -> Iterator[Cells]:
+    def cells(self, skip: SkipPatterns | None = None) -> Iterator[Cells]:
         for block in filter(None, chain([self._head], self._blocks)):
             digest = hash(block)
             if digest in self._faultless:
                 yield self._quickly(block, digest)
                 continue
             text = pl.Series([decoded(block, self._records.line, self._name)])
-            shapes = dull() if dull else None
+            shapes = skip() if skip else None
             if shapes is not None and len(shapes) <= _MOST_SHAPES and self._matches(text, shapes):
                 self._records.line += block.count(b"\n")
                 yield Cells(pl.DataFrame(), _NO_LINES, digest=digest)
@@ -83,7 +83,7 @@ class TextGrid(Grid):
                 yield self._quickly(block, digest)
             else:
                 records = map(self._checked, self._records.read(block))
-                yield from map(self._nulled, gathered(records, self.header))
+                yield from map(self._nulled, batch_records(records, self.header))
 
     def _matches(self, text: pl.Series, shapes: Mapping[int, str]) -> bool:
         """Whether every line is blank or a faultless row, whose cells have these shapes."""

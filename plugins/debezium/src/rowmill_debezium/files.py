@@ -16,7 +16,7 @@ from rowmill import JobError, RunError
 from rowmill_debezium.events import Message
 from rowmill_debezium.inputs import RESET, Input, Span
 from rowmill_files import CHUNK_BYTES, Finder, InputFile, NoFilesError, utf8_chunks
-from rowmill_jsonl.records import MAX_ROW_BYTES, TOO_LARGE, records
+from rowmill_jsonl import MAX_ROW_BYTES, TOO_LARGE, split_records
 
 _CHECKED_BYTES: Final = 2**16
 _KEYED: Final = re.compile(rb"(\{.*\}|null)\t(\{.*|null\s*)")
@@ -174,7 +174,7 @@ def _messages(file: InputFile, start: _Mark, end: int) -> Iterator[Message]:
         part = _Part(stream, end - start.offset)
         buffered = io.BufferedReader(part, CHUNK_BYTES)
         chunks = utf8_chunks(buffered, None, file.name, json.detect_encoding)
-        for found in records(chunks, file.name, file.suffix):
+        for found in split_records(chunks, file.name, file.suffix):
             message = partial(Message, f"{file.name}, {found.unit}")
             if not found.texts:
                 raise RunError(f"{file.name}, line {start.lines + found.numbers[0]}: {TOO_LARGE}")

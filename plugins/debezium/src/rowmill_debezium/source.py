@@ -14,7 +14,7 @@ from rowmill_debezium.placeholder import Placeholder
 from rowmill_debezium.reader import EventReader
 from rowmill_debezium.survey import Survey
 from rowmill_files import Access, Finder, credentials_option, endpoint_option, region_option
-from rowmill_jsonl.source import SUFFIXES
+from rowmill_jsonl import SUFFIXES
 
 
 @component

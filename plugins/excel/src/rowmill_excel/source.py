@@ -9,9 +9,17 @@ from typing import Final
 import attrs
 
 from rowmill import component, option
-from rowmill_csv.grid import Cells, Grid, Shapes, gathered, unnamed_value
-from rowmill_csv.grid_source import GridSource
-from rowmill_csv.header import SAMPLE_ROWS, Header, Record
+from rowmill_csv import (
+    SAMPLE_ROWS,
+    Cells,
+    Grid,
+    GridSource,
+    Header,
+    Record,
+    SkipPatterns,
+    batch_records,
+    unnamed_column_message,
+)
 from rowmill_files import InputFile, random_access
 
 _KEPT_BYTES: Final = 64 * 2**20
@@ -36,11 +44,11 @@ class _SheetGrid(Grid):
 
     unit = "row"
 
-    def cells(self, dull: Shapes | None = None) -> Iterator[Cells]:
+    def cells(self, skip: SkipPatterns | None = None) -> Iterator[Cells]:
         if self._name in self._kept.grids:
             yield from self._read
             return
-        for cells in gathered(map(self._widened, self._records), self.header):
+        for cells in batch_records(map(self._widened, self._records), self.header):
             self._kept.room -= (
                 cells.frame.estimated_size() + 16 * cells.frame.height * cells.frame.width
             )
@@ -54,7 +62,7 @@ class _SheetGrid(Grid):
             return record
         width = self.header.width
         if len(record.cells) > width and (last := max(record.filled, default=0)) >= width:
-            return record.line, unnamed_value(last)
+            return record.line, unnamed_column_message(last)
         return Record(record.line, [*record.cells, *[None] * (width - len(record.cells))])
 
 

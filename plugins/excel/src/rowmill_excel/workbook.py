@@ -14,7 +14,7 @@ from openpyxl.cell.read_only import EMPTY_CELL
 
 from rowmill import JobError, RunError, did_you_mean
 from rowmill.toolkit import fold_name
-from rowmill_csv.header import Record
+from rowmill_csv import Record
 from rowmill_excel.cells import cell_text
 
 _MOST_SHARED_BYTES: Final = 512 * 2**20

@@ -33,7 +33,7 @@ class Records(NamedTuple):
     """Where each starts, if `numbers` does not count lines."""
 
 
-def records(chunks: Iterator[bytes], name: str, suffix: str) -> Iterator[Records]:
+def split_records(chunks: Iterator[bytes], name: str, suffix: str) -> Iterator[Records]:
     """Cut JSON Lines, an array, or objects that each span several lines."""
     head = b""
     for chunk in chunks:
@@ -91,7 +91,7 @@ def _lines(chunks: Iterator[bytes]) -> Iterator[Records]:
             unended, size = [rest], len(rest)
 
 
-def gathered(pieces: Iterator[Records]) -> Iterator[Records]:
+def join_short_runs(pieces: Iterator[Records]) -> Iterator[Records]:
     """Join short runs of lines: in a wide table, outputs pay for every column of each batch."""
     held: list[bytes] = []
     first = size = 0

@@ -11,7 +11,7 @@ from typing import Final
 from rowmill import BadRowError, Batch, Context, Row, Schema, component, option
 from rowmill.toolkit import decode_json_all
 from rowmill_files import FileSource, InputFile, check_encoding, utf8_chunks
-from rowmill_jsonl.records import STRING, TOO_LARGE, Records, gathered, records
+from rowmill_jsonl.records import STRING, TOO_LARGE, Records, join_short_runs, split_records
 
 SUFFIXES: Final = (".jsonl", ".ndjson", ".json")
 _GROUP: Final = 100  # rows that are parsed together while the bad ones are sought
@@ -46,8 +46,10 @@ class JsonlSource(FileSource):
         self, stream: io.BufferedIOBase, file: InputFile, schema: Schema, context: Context
     ) -> Iterator[Batch]:
         chunks = utf8_chunks(stream, self.encoding, file.name, json.detect_encoding)
-        pieces = records(chunks, file.name, file.suffix)
-        for found in pieces if file.pipe else gathered(pieces):  # a pipe's rows are not held up
+        pieces = split_records(chunks, file.name, file.suffix)
+        for found in (
+            pieces if file.pipe else join_short_runs(pieces)
+        ):  # a pipe's rows are not held up
             yield from self.batches(found, file.name, schema, context)
 
     def batches(

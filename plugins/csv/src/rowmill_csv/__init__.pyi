@@ -1,0 +1,9 @@
+from .grid import Cells as Cells
+from .grid import Grid as Grid
+from .grid import SkipPatterns as SkipPatterns
+from .grid import batch_records as batch_records
+from .grid import unnamed_column_message as unnamed_column_message
+from .grid_source import GridSource as GridSource
+from .header import SAMPLE_ROWS as SAMPLE_ROWS
+from .header import Header as Header
+from .header import Record as Record
