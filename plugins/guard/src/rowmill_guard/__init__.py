@@ -1,6 +1,15 @@
-"""Stop new columns and recurring values from leaking out of a protecting job."""
+"""The guards, which stop personal data from leaking past a job's protecting steps.
+
+The package also has helpers for protecting plugins, which `__init__.pyi` lists. Each is imported
+when first used, so that `rowmill --help` does not wait for Polars.
+"""
+
+import lazy_loader
 
 import rowmill
+
+# No __dir__: pluggy reads every name that dir() lists, which would import them all.
+__getattr__, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 @rowmill.hookimpl

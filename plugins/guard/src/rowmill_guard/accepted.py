@@ -1,7 +1,6 @@
 """The fields that a job has accepted, and the file that lists them."""
 
 import json
-import os
 import pathlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, Final
@@ -10,6 +9,7 @@ import attrs
 import msgspec
 
 from rowmill import JobError
+from rowmill.toolkit import read_versioned, replace_file
 from rowmill_guard.names import ANY_NAME, ANYTHING, Path, joined, numbered, split, veiled
 
 FORMAT_VERSION: Final = 1
@@ -81,13 +81,14 @@ class Accepted:
 
     @classmethod
     def from_state(cls, saved_state: Any, origin: object) -> "Accepted":
-        match saved_state:
-            case {"version": int(version)} if version > FORMAT_VERSION:
-                raise JobError(f"{origin} was written by a newer rowmill; upgrade this one")
-        try:
-            stored = msgspec.convert(saved_state, _Stored)
-        except msgspec.ValidationError:
-            raise JobError(f"{origin} is damaged; restore it from version control") from None
+        stored = read_versioned(
+            saved_state,
+            _Stored,
+            FORMAT_VERSION,
+            name=str(origin),
+            remedy="restore it from version control",
+            error=JobError,
+        )
         tables = {table: Node(map(split, paths)) for table, paths in stored.tables.items()}
         return cls(tables, stored.last_seen)
 
@@ -111,13 +112,5 @@ def load(path: pathlib.Path) -> Accepted | None:
 
 def save(path: pathlib.Path, saved_state: Mapping[str, Any]) -> None:
     text = json.dumps({"about": _ABOUT, **saved_state}, indent=2, ensure_ascii=False) + "\n"
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    replace_file(path, text.encode())

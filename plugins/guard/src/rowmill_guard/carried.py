@@ -9,7 +9,7 @@ import polars as pl
 from rowmill import Batch, Context, NameTransform, Row, Schema, Step, Transform, column_dtype
 from rowmill.guards import BoundStep
 from rowmill.toolkit import Match, Selector
-from rowmill_guard.names import escaped
+from rowmill_guard.names import escape_name
 
 
 @attrs.frozen
@@ -19,7 +19,7 @@ class Removed(NameTransform):
     protects = True
 
     def selector(self) -> Selector:
-        return Selector([escaped(self.name).replace("[", r"\[")], exact=True)
+        return Selector([escape_name(self.name).replace("[", r"\[")], exact=True)
 
     def rename(self, name: str) -> None:
         return None

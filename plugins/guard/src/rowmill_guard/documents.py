@@ -8,7 +8,7 @@ from typing import Any, Final
 
 from rowmill import Row
 from rowmill_guard.accepted import Node
-from rowmill_guard.names import ANY_NAME, ANYTHING, VEIL, Path, is_pattern, numbered, spelt
+from rowmill_guard.names import ANY_NAME, ANYTHING, VEIL, Path, is_pattern, numbered, safe_name
 
 _SERIES: Final = 3
 """This many names that differ only in their numbers stand for all such names."""
@@ -41,17 +41,17 @@ class Documents:
         if ANYTHING in node.children:
             return
         names = [name for name in set().union(*objects) if not self._is_covered((*raw, name))]
-        if new := {spelt(name) for name in names if node.find(spelt(name)) is None}:
+        if new := {safe_name(name) for name in names if node.find(safe_name(name)) is None}:
             if peers:
                 _take(node, new, objects, peers[:_JUDGED], is_top=not raw)
             yield from ((*shown, node.find(name) or name) for name in new)
         inner = _inner_objects(objects)
-        entries = {name: e for name in inner.keys() & names if (e := node.find(spelt(name)))}
+        entries = {name: e for name in inner.keys() & names if (e := node.find(safe_name(name)))}
         alike: dict[str, list[Row]] = defaultdict(list)
         for name, entry in entries.items() if peers else ():
             alike[entry] += inner[name]
         for name, entry in entries.items():
-            paths = (*raw, name), (*shown, spelt(name) if entry.startswith(VEIL) else entry)
+            paths = (*raw, name), (*shown, safe_name(name) if entry.startswith(VEIL) else entry)
             yield from self._visit(inner[name], node.children[entry], *paths, alike[entry])
 
     def without_unknown(self, value: Any, node: Node, raw: Path = ()) -> Any:
@@ -63,7 +63,7 @@ class Documents:
         for name, item in value.items():
             if self._is_covered((*raw, name)):
                 kept[name] = item
-            elif entry := node.find(spelt(name)):
+            elif entry := node.find(safe_name(name)):
                 kept[name] = self.without_unknown(item, node.children[entry], (*raw, name))
         return kept
 
@@ -91,7 +91,7 @@ def _take(
 def _doubtful(new: set[str], objects: Sequence[Row], *, is_top: bool) -> set[str]:
     """Return the plain names that may be data, such as user names: most objects lack them."""
     counts = Counter(chain.from_iterable(objects))
-    usual = {spelt(name) for name, count in counts.items() if count > max(1, len(objects) / 2)}
+    usual = {safe_name(name) for name, count in counts.items() if count > max(1, len(objects) / 2)}
     if is_top and (usual or len(objects) == 1):  # records, of which some fields are optional
         return set()
     return {name for name in new - usual if not is_pattern(name)}

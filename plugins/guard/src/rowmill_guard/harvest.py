@@ -9,7 +9,7 @@ import polars as pl
 from rowmill import Batch, Row, Type, encode_json_lines
 from rowmill.guards import StepTrace
 from rowmill.toolkit import Column, encode_json
-from rowmill_guard.search import may_hold
+from rowmill_guard.search import candidate_indexes
 
 _VALUES: Final = {"position": pl.Int64, "value": pl.String, "source": pl.String}
 _SMALLEST_NUMBER: Final = 10**7
@@ -57,7 +57,7 @@ def texts_left(batch: Batch, skipped: Collection[str]) -> pl.DataFrame | None:
         named = [("", pl.Series([encode_json_lines(rows)[:-1].decode()]).str.split("\n").explode())]
     columns = {name: texts for name, texts in named if texts is not None}
     # Each search warms up its pattern anew, so one serves all columns.
-    if not columns or not len(found := may_hold(cells := pl.concat(columns.values()))):
+    if not columns or not len(found := candidate_indexes(cells := pl.concat(columns.values()))):
         return None
     index = found % len(batch)
     return pl.DataFrame(
@@ -86,7 +86,7 @@ def protected_values(traces: Sequence[StepTrace], positions: pl.Series) -> pl.Da
         aligned = trace.before.positions.equals(trace.after.positions)
         frames += (_from_columns if whole and aligned else _from_documents)(trace, wanted)
     values = pl.concat(frames)
-    return values[may_hold(values["value"])]
+    return values[candidate_indexes(values["value"])]
 
 
 def _from_columns(trace: StepTrace, wanted: pl.Series) -> Iterator[pl.DataFrame]:

@@ -7,7 +7,7 @@ import attrs
 from rowmill import Batch, Context, NameTransform, Schema, Step, Transform
 from rowmill.toolkit import Selector
 from rowmill_guard.documents import Documents
-from rowmill_guard.names import escaped, joined
+from rowmill_guard.names import escape_name, joined
 
 
 @attrs.frozen
@@ -15,7 +15,7 @@ class WithoutColumns(NameTransform):
     names: Collection[str]
 
     def selector(self) -> Selector:
-        return Selector([escaped(name).replace("[", r"\[") for name in self.names], exact=True)
+        return Selector([escape_name(name).replace("[", r"\[") for name in self.names], exact=True)
 
     def rename(self, name: str) -> None:
         return None

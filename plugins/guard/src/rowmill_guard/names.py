@@ -11,13 +11,13 @@ Path = tuple[str, ...]
 
 ANY_NAME: Final = "*"
 ANYTHING: Final = "**"
-DATA: Final = "<data>"
+DATA_NAME: Final = "<data>"
 VEIL: Final = "<name "
 _DIGITS: Final = re.compile(r"\d+")
 _LONGEST_NAME: Final = 64
 
 
-def escaped(name: str) -> str:
+def escape_name(name: str) -> str:
     return re.sub(r"[\\.*#<]", r"\\\g<0>", name)
 
 
@@ -27,13 +27,13 @@ def numbered(name: str) -> str:
 
 
 @lru_cache(maxsize=10_000)
-def spelt(name: str) -> str:
+def safe_name(name: str) -> str:
     """Escape a name in a document, or give a pattern for one that looks like a value."""
     numbers = _DIGITS.findall(name)
     is_token = len(numbers) >= 3 and re.search(r"(?i)[a-z]\d|\d[a-z]", name) and len(name) >= 16
     if "@" in name or len(name) > _LONGEST_NAME or is_token:
-        return DATA
-    return numbered(escaped(name)) if sum(map(len, numbers)) >= 4 else escaped(name)
+        return DATA_NAME
+    return numbered(escape_name(name)) if sum(map(len, numbers)) >= 4 else escape_name(name)
 
 
 @lru_cache(maxsize=10_000)
@@ -44,7 +44,7 @@ def veiled(name: str) -> str:
 
 
 def is_pattern(name: str) -> bool:
-    return name == DATA or "#" in re.sub(r"(?s)\\.", "", name)
+    return name == DATA_NAME or "#" in re.sub(r"(?s)\\.", "", name)
 
 
 def literal(path: Path) -> Path:

@@ -14,7 +14,7 @@ from rowmill_guard import accepted
 from rowmill_guard.accepted import Accepted, Node
 from rowmill_guard.documents import Documents
 from rowmill_guard.leaving_out import KnownFields, Leaving, NoRows, WithoutColumns
-from rowmill_guard.names import Path, escaped, joined, literal
+from rowmill_guard.names import Path, escape_name, joined, literal
 from rowmill_guard.renames import Suspects, as_seen, suspects
 
 _SHOWN_NAMES: Final = 20
@@ -124,7 +124,7 @@ class _Watch(Watch):
 
     def _new_columns(self, schema: Schema) -> list[str]:
         node, steps = self._tables.get(schema.table, Node()), self._view.steps[schema.table]
-        unknown = (name for name in schema.names if node.find(escaped(name)) is None)
+        unknown = (name for name in schema.names if node.find(escape_name(name)) is None)
         if schema.open or not node.children:  # an empty input has told nothing
             return []
         return [name for name in unknown if not lineage.is_covered(steps, [name])]
@@ -192,7 +192,7 @@ class _Watch(Watch):
             new = self._new_columns(schema) if node.children else schema.names
             self._report(table, new)
             for name in new:
-                node.add((escaped(name),))
+                node.add((escape_name(name),))
         if schema.names:  # an empty input has told nothing
             self._last_seen[table] = as_seen(schema, self._view.steps[table], node)
 

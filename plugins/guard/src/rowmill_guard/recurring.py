@@ -11,9 +11,9 @@ from rowmill import Batch, Context, Guard, Row, Step, Watch, component, option
 from rowmill.guards import PlanView, StepTrace, Violation, lineage
 from rowmill.toolkit import Column, fold_name
 from rowmill_guard.harvest import leaves, protected_values, texts_left
-from rowmill_guard.names import escaped, joined, spelt
+from rowmill_guard.names import escape_name, joined, safe_name
 from rowmill_guard.recognisers import RECOGNISERS
-from rowmill_guard.search import holds, may_hold, spellings, suspects
+from rowmill_guard.search import candidate_indexes, holds, spellings, suspects
 
 
 @component
@@ -72,7 +72,7 @@ class _Watch(Watch):
         table = batch.schema.table
         if first not in self._skipped:
             steps = list(dropwhile(lambda b: b.step is not first, self._view.steps[table]))
-            allowed = (n for n in batch.schema.names if self._is_allowed(table, [escaped(n)]))
+            allowed = (n for n in batch.schema.names if self._is_allowed(table, [escape_name(n)]))
             # Guards see rows before a step that holds them back, so the search ends there.
             before = [steps[0], *takewhile(lambda b: not b.step.holds_rows, steps[1:])]
             self._skipped[first] = {*lineage.pseudonyms(before), *allowed}
@@ -85,15 +85,15 @@ class _Watch(Watch):
 
     def _forbidden(self, batch: Batch, path: Sequence[str]) -> str | None:
         """Return a path as it may be shown, unless it is allowed."""
-        top = escaped(path[0]) if batch.schema.certain(path[0]) else spelt(path[0])
-        shown = [top, *map(spelt, path[1:])]
+        top = escape_name(path[0]) if batch.schema.certain(path[0]) else safe_name(path[0])
+        shown = [top, *map(safe_name, path[1:])]
         return None if self._is_allowed(batch.schema.table, shown) else joined(shown)
 
     def _reason(self, batch: Batch, source: str, place: str) -> str:
         table = batch.schema.table
         entry = f"{table}.{place}" if len(self._view.tables) > 1 else place
         line = self._view.spell("allow_recurring", [*self._listed, entry])
-        source = source if self._view.tables[table].certain(source) else spelt(source)
+        source = source if self._view.tables[table].certain(source) else safe_name(source)
         return (
             f"a protected value of {source!r} recurs in {place!r}; protect {place!r} too, or "
             f"allow it with:\n  {line}"
@@ -102,7 +102,7 @@ class _Watch(Watch):
     def may_record(self, table: str, key: Row) -> bool:
         """The row's protected values are not known yet, so any that could be one is held back."""
         texts = pl.Series([text for _, text in leaves(key, ())], dtype=pl.String)
-        if not len(may_hold(texts)):
+        if not len(candidate_indexes(texts)):
             return True
         return not any(each.find(texts).list.len().sum() for each in RECOGNISERS)
 

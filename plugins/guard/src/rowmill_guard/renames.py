@@ -7,12 +7,12 @@ import attrs
 from rowmill import Batch, Schema
 from rowmill.guards import BoundStep, lineage
 from rowmill_guard.accepted import Node, Seen
-from rowmill_guard.names import escaped, literal
+from rowmill_guard.names import escape_name, literal
 
 
 def as_seen(schema: Schema, steps: Sequence[BoundStep], accepted: Node) -> Seen:
-    protected = (escaped(name) for name in schema.names if _has_rule(steps, name))
-    absent = accepted.children.keys() - map(escaped, schema.names)
+    protected = (escape_name(name) for name in schema.names if _has_rule(steps, name))
+    absent = accepted.children.keys() - map(escape_name, schema.names)
     return Seen(sorted(protected), sorted(absent))
 
 
@@ -39,7 +39,7 @@ def suspects(schema: Schema, steps: Sequence[BoundStep], accepted: Node, seen: S
     appeared = [
         name
         for name in (schema.names if seen.protected else ())
-        if (accepted.find(escaped(name)) is None or escaped(name) in seen.absent)
+        if (accepted.find(escape_name(name)) is None or escape_name(name) in seen.absent)
         and not (_has_rule(steps, name) or lineage.is_covered(steps, [name]))
     ]
     return Suspects([literal((name,))[0] for name in seen.protected], appeared)

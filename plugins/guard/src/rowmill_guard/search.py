@@ -37,7 +37,7 @@ _SPACE: Final = re.compile(r"\s")
 _PUNCTUATION: Final = re.compile(r"[\W_]")
 
 
-def may_hold(texts: pl.Series) -> pl.Series:
+def candidate_indexes(texts: pl.Series) -> pl.Series:
     """Return the indexes of the texts that could hold a value that a recogniser knows."""
     found = texts.str.contains(_SIGNS).arg_true()
     return found.filter(~texts.gather(found).str.contains(_ORDINARY)) if len(found) else found

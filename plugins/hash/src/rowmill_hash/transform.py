@@ -8,7 +8,7 @@ import polars_hash
 from attrs import validators
 
 from rowmill import Field, JobError, Type, ValueTransform, canonical_text, component, option
-from rowmill_guard.advice import NO_KEY
+from rowmill_guard import NO_KEY
 
 
 @component

@@ -6,7 +6,7 @@ import polars as pl
 from attrs import validators
 
 from rowmill import Field, JobError, Type, component, did_you_mean, option
-from rowmill_guard.recognisers import EMAIL, RECOGNISERS
+from rowmill_guard import EMAIL, RECOGNISERS
 from rowmill_mask.method import Method
 
 _COUNT: Final = validators.optional([validators.ge(0), validators.le(1000)])

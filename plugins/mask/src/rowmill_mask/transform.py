@@ -8,7 +8,7 @@ import attrs
 
 from rowmill import Context, JobError, Schema, Step, Transform, component, option
 from rowmill.host import options_of
-from rowmill_guard.advice import NO_KEY
+from rowmill_guard import NO_KEY
 from rowmill_mask.installed import InstalledMethods, method_options
 from rowmill_mask.method import FieldMismatchError, KeyedMethod, Method
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from rowmill import JSON_NULL, BadRowError, Batch, Row, Type
 from rowmill.toolkit import Column, decode_json
-from rowmill_guard.names import DATA, escaped, spelt
+from rowmill_guard import DATA_NAME, escape_name, safe_name
 
 
 class Mark(Enum):
@@ -123,8 +123,8 @@ def _names_that_are_data(counts: Counter[str], objects: Sequence[Row], *, is_top
     if len(counts) > _MOST_NAMES or (are_rare and not is_top):
         return set(counts)
     if is_top:
-        return {name for name in counts if spelt(name) == DATA}
-    return {name for name in counts if spelt(name) != escaped(name)}
+        return {name for name in counts if safe_name(name) == DATA_NAME}
+    return {name for name in counts if safe_name(name) != escape_name(name)}
 
 
 def without_marks(path: Path) -> Path:
@@ -140,6 +140,6 @@ def shown(path: Path, is_value: Callable[[str], bool] = lambda _: False) -> str:
             return part.value
         is_address = "@" in part[1:-1] and "." in part.partition("@")[2]
         is_number = sum(map(str.isdigit, part)) >= 9
-        return DATA if is_address or is_number or is_value(part) else part
+        return DATA_NAME if is_address or is_number or is_value(part) else part
 
     return ".".join(map(spell, without_marks(path)))

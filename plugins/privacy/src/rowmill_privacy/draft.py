@@ -10,11 +10,11 @@ from typing import Any
 
 from rowmill import JobError, Kind, Registry
 from rowmill.host import environment, without_secrets
+from rowmill_guard import provide_key
 from rowmill_privacy.methods import Method, Target, choose, followers
 from rowmill_privacy.origin import Entry, Origin, entry_for
 from rowmill_privacy.scan import TableScan
 from rowmill_privacy.terminal import printable
-from rowmill_scaffold.init import provide_key
 
 _HEAD = """\
 # Drafted by rowmill scan, which judges by names and by a sample. Read what it keeps: it cannot

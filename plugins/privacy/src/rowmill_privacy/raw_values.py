@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from rowmill import Batch
-from rowmill_guard.recognisers import RECOGNISERS
+from rowmill_guard import RECOGNISERS
 from rowmill_privacy import vocabulary as v
 from rowmill_privacy.cells import Path, are_moments
 from rowmill_privacy.fingerprints import (

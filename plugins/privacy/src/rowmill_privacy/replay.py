@@ -11,8 +11,7 @@ import polars as pl
 import rowmill
 from rowmill import Batch, Job, Registry, Schema
 from rowmill.guards import BoundStep, PlanView, lineage
-from rowmill_guard.recognisers import recognised
-from rowmill_guard.search import may_hold
+from rowmill_guard import candidate_indexes, recognised
 from rowmill_privacy.cells import Cells, Mark, Path, cells_of, without_marks
 from rowmill_privacy.detector import Detector
 from rowmill_privacy.evidence import names_in
@@ -219,7 +218,7 @@ def _changed(texts: pl.Series, others: pl.Series | None) -> pl.Series:
 def _prose(texts: pl.Series) -> pl.Series:
     """Pick the texts that have words beside what could be an address or a long number."""
     texts = texts.filter(texts.str.contains("[^ -@][^ -@]:? |@[^ ]+ "))
-    return texts.gather(may_hold(texts)) if len(texts) else texts
+    return texts.gather(candidate_indexes(texts)) if len(texts) else texts
 
 
 def _keeps_text(old: pl.Series, new: pl.Series) -> bool:

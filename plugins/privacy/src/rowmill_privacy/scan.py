@@ -8,7 +8,7 @@ import attrs
 import polars as pl
 
 from rowmill import Batch, Context, Job, Schema, Type
-from rowmill_guard.recognisers import RECOGNISERS
+from rowmill_guard import RECOGNISERS
 from rowmill_privacy.cells import Cells, Mark, Path, cells_of, shown
 from rowmill_privacy.detector import Detector
 from rowmill_privacy.evidence import Evidence, Finding, names_in

@@ -8,11 +8,12 @@ from typing import Final
 import phonenumbers
 import validators
 
-from rowmill_guard import recognisers
+from rowmill_guard import RECOGNISERS
 from rowmill_privacy import vocabulary as v
 from rowmill_privacy.detector import Detector
 from rowmill_privacy.names import Name
 
+_SHAPES: Final = {recogniser.name: recogniser.shape for recogniser in RECOGNISERS}
 _CODES: Final = v.words("sku isbn ean gtin upc barcode version build release serial tracking")
 _PHONE_REGIONS: Final = ("US", "DE", "GB", "FR", "CH", "AT")
 _CARD_BRANDS: Final = (
@@ -117,40 +118,40 @@ DETECTORS: Final = (
     Detector(
         "email",
         named=_saying(v.EMAIL),
-        shape=recognisers.EMAIL.shape,
+        shape=_SHAPES["email"],
         validates=validators.email,
     ),
     Detector(
         "iban",
         named=_saying(v.IBAN),
-        shape=recognisers.IBAN.shape,
+        shape=_SHAPES["iban"],
         validates=lambda text: validators.iban(re.sub(r"\s", "", text).upper()),
     ),
     Detector(
         "card",
         named=_saying(v.CARD),
-        shape=recognisers.CARD.shape,
+        shape=_SHAPES["card"],
         validates=_is_card,
         only_if=_is_no_code,
     ),
     Detector(
         "national_id",
         named=_saying(v.NATIONAL_ID),
-        shape=rf"{recognisers.NATIONAL_ID.shape}|(?-u:\b)(?:{'|'.join(_CHECKED_IDS)})(?-u:\b)",
+        shape=rf"{_SHAPES['national_id']}|(?-u:\b)(?:{'|'.join(_CHECKED_IDS)})(?-u:\b)",
         validates=_is_national_id,
         only_if=_is_no_code,
     ),
     Detector(
         "ip_address",
         named=_saying(v.IP_ADDRESS),
-        shape=recognisers.IP_ADDRESS.shape,
+        shape=_SHAPES["ip_address"],
         validates=_is_ip_address,
         only_if=_is_no_code,
     ),
     Detector(
         "phone",
         named=_saying(v.PHONE),
-        shape=recognisers.PHONE.shape,
+        shape=_SHAPES["phone"],
         validates=_is_phone,
         only_if=_is_no_code,
     ),

@@ -1,7 +1,5 @@
 """`rowmill init`."""
 
-import os
-import secrets
 import shlex
 from pathlib import Path
 
@@ -20,6 +18,7 @@ def init(ctx: click.Context, directory: Path, source: str | None, destination: s
 
     With --source and --destination, write a commented job for them instead.
     """
+    from rowmill_guard import provide_key
     from rowmill_scaffold import commented, sample
 
     if bool(source) != bool(destination):
@@ -45,24 +44,3 @@ def init(ctx: click.Context, directory: Path, source: str | None, destination: s
             f"A new key is in {directory / '.env'}. Keep it: digests depend on it.", err=True
         )
     click.echo(f"{next_step} {shlex.quote(str(directory))}", err=True)
-
-
-def provide_key(directory: Path) -> bool:
-    """Put a new key in a git-ignored .env, unless that has one. Say whether it did."""
-    _add_lines(directory / ".gitignore", [".env", ".rowmill/", "out/"], 0o666)
-    return _add_lines(directory / ".env", [f"ROWMILL_KEY={secrets.token_hex(32)}"], 0o600)
-
-
-def _add_lines(path: Path, lines: list[str], mode: int) -> bool:
-    """Append the lines, or settings, that a file lacks, and say whether there were any."""
-    old = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
-    present = {_setting(line) for line in old.splitlines()}
-    new = "".join(f"{line}\n" for line in lines if _setting(line) not in present)
-    if new:
-        with os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, mode), "w") as file:
-            file.write(new if old.endswith("\n") or not old else f"\n{new}")
-    return bool(new)
-
-
-def _setting(line: str) -> str:
-    return line.strip().removeprefix("export ").partition("=")[0].strip()
