@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Final, NamedTuple
 
-from rowmill_fuzzy.scorers import Candidate, Ranker, ScorerName, ranker
+from rowmill_fuzzy.candidates import Candidate
+from rowmill_fuzzy.scorers import Ranker, ScorerName, ranker
 from rowmill_fuzzy.text import clean_whitespace, fold, normalise
 from rowmill_lookup import Key, Reference
 

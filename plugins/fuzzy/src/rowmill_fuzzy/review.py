@@ -1,20 +1,18 @@
 """The review file: the inputs without a match, for a person to decide."""
 
 import csv
-import os
-import shutil
+import io
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Final
 
 from rowmill import Context, JobError, canonical_text
-from rowmill.toolkit import fold_name
+from rowmill.toolkit import fold_name, replace_file
+from rowmill_fuzzy.candidates import CANDIDATES
 from rowmill_fuzzy.matcher import LONGEST_TEXT, Matcher, MatchResult
-from rowmill_fuzzy.scorers import CANDIDATES
 from rowmill_fuzzy.sheets import block_column, escape, read_sheet, unescape
 from rowmill_fuzzy.text import clean_whitespace
 from rowmill_lookup import InMemoryTable, Key, Reference
@@ -120,20 +118,11 @@ class Review:
 
     def _replace(self, columns: list[str], rows: list[Cells]) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        separator = self._separator()
-        with TemporaryDirectory(prefix=".rowmill-review-", dir=self.path.parent) as folder:
-            staged = Path(folder, "review")
-            with staged.open("w", encoding="utf-8-sig", newline="") as file:
-                writer = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_ALL)
-                writer.writerow(_escape_formulas(columns))
-                writer.writerows(
-                    _escape_formulas(row.get(name, "") for name in columns) for row in rows
-                )
-                file.flush()
-                os.fsync(file.fileno())
-            with suppress(FileNotFoundError):
-                shutil.copymode(self.path, staged)
-            staged.replace(self.path)
+        text = io.StringIO(newline="")
+        writer = csv.writer(text, delimiter=self._separator(), quoting=csv.QUOTE_ALL)
+        writer.writerow(_escape_formulas(columns))
+        writer.writerows(_escape_formulas(row.get(name, "") for name in columns) for row in rows)
+        replace_file(self.path, text.getvalue().encode("utf-8-sig"))
 
     def _separator(self) -> str:
         """Return the file's current delimiter: the user's spreadsheet may accept no other."""

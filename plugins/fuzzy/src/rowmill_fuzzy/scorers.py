@@ -4,12 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Final, Literal
 
-Candidate = tuple[int, float]
-"""A name's position and its score."""
+from rowmill_fuzzy.candidates import CANDIDATES, Candidate
+
 Ranker = Callable[[Sequence[str]], list[list[Candidate]]]
 """Gives each text's best candidates, the best first."""
-
-CANDIDATES: Final = 3
 
 ScorerName = Literal[
     "default",

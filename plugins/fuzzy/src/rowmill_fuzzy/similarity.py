@@ -10,8 +10,8 @@ import numpy as np
 from rapidfuzz import fuzz
 from rapidfuzz.distance import OSA
 
+from rowmill_fuzzy.candidates import CANDIDATES, Candidate
 from rowmill_fuzzy.index import SHORTLIST, NgramIndex, SmallIndex
-from rowmill_fuzzy.scorers import CANDIDATES, Candidate
 from rowmill_fuzzy.text import normalise
 from rowmill_fuzzy.words import WordStatistics
 
