@@ -13,11 +13,12 @@ import attrs
 import polars as pl
 import pytest
 from click.testing import CliRunner
+from prometheus_client import generate_latest
 
 import rowmill
 from rowmill.cli import command_line
-from rowmill_ops import attending, followers, metrics
-from rowmill_ops.vitals import Vitals
+from rowmill_ops import control_client, control_server, metrics
+from rowmill_ops.job_stats import JobStats
 from support import parse_jsonl, read_jsonl
 from support.following import eventually, following, started
 from support.redis_servers import redis_server
@@ -69,7 +70,9 @@ class Project:
     def trace(self, meanwhile, **request):
         """Return the first record that a trace shows."""
         request = {"seconds": 90, "limit": 1, "only_rejected": False, "as_json": True, **request}
-        lines = followers.trace(followers.find(self.path, []), request, lambda _: meanwhile())
+        lines = control_client.trace(
+            control_client.find(self.path, []), request, lambda _: meanwhile()
+        )
         return json.loads(next(lines))
 
 
@@ -157,7 +160,7 @@ def test_a_trace_ends_after_its_seconds_and_is_then_detached(project):
         project.rows(1)
         result = CliRunner().invoke(command_line(), ["trace", str(project.path), "--seconds=0.2"])
         assert "No record was committed in that time." in result.output
-        assert [each._watches for each in attending._attendants.values()] == [set()]
+        assert [each._traces for each in control_server._job_servers.values()] == [set()]
         result = CliRunner().invoke(command_line(), ["trace", str(project.path), "--sample"])
         assert "record  id: 1, email: <hidden>" in result.output
 
@@ -181,8 +184,13 @@ def test_metrics_are_served_on_loopback_when_asked_for(project):
 
     with project.follow():
         project.rows(1)
-        eventually(lambda: 'rowmill_following{pipeline="users"} 1\n' in scrape())
-        assert 'rowmill_rows_total{pipeline="users",table="users",outcome="written"} 1' in scrape()
+        eventually(lambda: 'rowmill_following{pipeline="users"} 1.0\n' in scrape())
+        assert (
+            'rowmill_rows_total{outcome="written",pipeline="users",table="users"} 1.0\n' in scrape()
+        )
+        with pytest.raises(OSError, match="404") as refusal:
+            direct.open(f"http://127.0.0.1:{port}/")
+        refusal.value.close()
     with pytest.raises(OSError, match="refused"):
         scrape()
     assert metrics._address("9464") == ("127.0.0.1", 9464)
@@ -210,10 +218,10 @@ def test_lag_is_the_age_of_the_newest_change_and_unknown_during_an_outage():
 
     def on_event(event):
         if isinstance(event, rowmill.Following):
-            seen.append(Vitals(event.job, event.follower))
-        seen[0].note(event)
+            seen.append(JobStats(event.job, event.follower))
+        seen[0].on_event(event)
         if isinstance(event, rowmill.events.Committed | rowmill.events.Retrying):
-            lag = seen[0].figures()["lag_seconds"]
+            lag = seen[0].snapshot()["lag_seconds"]
             seen.append(lag and round(lag / 3600))
 
     rounds, seen = [[3, 2], []], []
@@ -225,7 +233,8 @@ def test_lag_is_the_age_of_the_newest_change_and_unknown_during_an_outage():
 
 def test_a_name_cannot_break_out_of_its_label():
     job = {"job": 'a"}\\\nb', "state": "loading", "retries": 0, "last_commit": None, "tables": {}}
-    assert r'rowmill_following{pipeline="a\"}\\\nb"} 0' in metrics.page([job]).split("\n")
+    page = generate_latest(metrics.JobCollector(lambda: [job])).decode()
+    assert r'rowmill_following{pipeline="a\"}\\\nb"} 0.0' in page.split("\n")
 
 
 def test_the_command_outlasts_an_outage_of_redis_and_stops_on_a_signal(project):

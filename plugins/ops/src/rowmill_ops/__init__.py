@@ -24,10 +24,10 @@ def rowmill_commands() -> dict[str, list[click.Command]]:
 
 @rowmill.hookimpl
 def rowmill_on_event(event: "rowmill.Event") -> None:
-    if isinstance(event, rowmill.Following) or "rowmill_ops.attending" in sys.modules:
-        from rowmill_ops import attending
+    if isinstance(event, rowmill.Following) or "rowmill_ops.control_server" in sys.modules:
+        from rowmill_ops import control_server
 
-        attending.on_event(event)
+        control_server.on_event(event)
     if (
         isinstance(event, (rowmill.events.Committed, rowmill.events.RunEnded))
         and event.job.remembers

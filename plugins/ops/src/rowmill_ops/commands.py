@@ -1,4 +1,4 @@
-"""The commands. Each imports its work only when it runs, so that `--help` stays quick."""
+"""The commands. Each imports its modules only when it runs, so that `--help` stays quick."""
 
 from __future__ import annotations
 
@@ -27,15 +27,15 @@ def _load(path: Path, *, connects: bool = True) -> list[rowmill.Job]:
     )
 
 
-def _described(path: Path) -> list[rowmill.Job]:
-    """A follower goes on while its files are wrong, and must be found then too."""
+def _load_if_valid(path: Path) -> list[rowmill.Job]:
+    """Return no jobs if the files have a mistake: their follower still runs, and must be found."""
     try:
         return _load(path, connects=False)
     except rowmill.JobError:
         return []
 
 
-def _tell(message: str) -> None:
+def _echo_err(message: str) -> None:
     click.echo(message, err=True)
 
 
@@ -44,9 +44,9 @@ def _tell(message: str) -> None:
 @as_json
 def list_jobs(path: Path, as_json: bool) -> None:
     """List the jobs, with what each reads, does and writes."""
-    from rowmill_ops import display, outline
+    from rowmill_ops import display, job_views
 
-    rows = [job.summary() for job in outline.outlines(_load(path, connects=False))]
+    rows = [job.summary() for job in job_views.views_of(_load(path, connects=False))]
     display.echo(map(display.json_text, rows) if as_json else display.table(rows))
 
 
@@ -56,9 +56,9 @@ def list_jobs(path: Path, as_json: bool) -> None:
 @as_json
 def describe_job(name: str, path: Path, as_json: bool) -> None:
     """Show one job's source, steps and outputs, without its secrets."""
-    from rowmill_ops import display, outline
+    from rowmill_ops import display, job_views
 
-    for job in outline.named(name, outline.outlines(_load(path, connects=False))):
+    for job in job_views.named(name, job_views.views_of(_load(path, connects=False))):
         details = job.details()
         display.echo([display.json_text(details)] if as_json else display.description(details))
 
@@ -93,13 +93,13 @@ def trace(
     as_json: bool,
 ) -> None:
     """Show records at each step: a follower's as they come, or else the first. Writes nothing."""
-    from rowmill_ops import display, followers, tracing
+    from rowmill_ops import control_client, display, tracing
 
-    if not sample and (followed := followers.find(path, _described(path))):
+    if not sample and (followed := control_client.find(path, _load_if_valid(path))):
         if show_sensitive:
-            _tell("Warning: a follower gives out no protected value; add --sample to see them.")
+            _echo_err("Warning: a follower gives out no protected value; add --sample to see them.")
         request = {"seconds": seconds, "only_rejected": only_rejected, "as_json": as_json}
-        display.echo(followers.trace(followed, {**request, "limit": limit or 100}, _tell))
+        display.echo(control_client.trace(followed, {**request, "limit": limit or 100}, _echo_err))
         return
     if show_sensitive and not (sys.stdout.isatty() and sys.stderr.isatty()):
         click.echo("Warning: --show-sensitive works only on a terminal; it is off.", err=True)
@@ -145,9 +145,11 @@ def rejected(
 @as_json
 def status(path: Path, name: str | None, limit: int, as_json: bool) -> None:
     """Show each job's follower and last runs, and where its outputs stand."""
-    from rowmill_ops import display, followers, standing
+    from rowmill_ops import control_client, display, job_status
 
-    live = {each.figures["job"]: each.figures for each in followers.find(path, _described(path))}
+    live = {
+        each.stats["job"]: each.stats for each in control_client.find(path, _load_if_valid(path))
+    }
     try:
         jobs, problem = _load(path), "the files no longer hold this job"
     except rowmill.JobError as error:
@@ -156,19 +158,21 @@ def status(path: Path, name: str | None, limit: int, as_json: bool) -> None:
         jobs, problem = [], str(error)
     loaded = {job.name for job in jobs}
     orphans = [each for each in live if each not in loaded and name in (None, each)]
-    chosen = [] if name in orphans else standing.chosen(jobs, name)
+    chosen = [] if name in orphans else job_status.chosen(jobs, name)
     for found in chain(
-        (standing.of(job, limit) for job in chosen),
-        (standing.unloaded(each, problem) for each in orphans),
+        (job_status.status_of(job, limit) for job in chosen),
+        (job_status.unloaded(each, problem) for each in orphans),
     ):
         found["follower"] = live.get(found["job"])
-        display.echo([display.json_text(found)] if as_json else standing.lines(found))
+        display.echo([display.json_text(found)] if as_json else job_status.lines(found))
 
 
 @click.command()
 @directory
 def deploy(path: Path) -> None:
     """Check the jobs against the live schema, and hand them to their follower."""
-    from rowmill_ops import display, followers
+    from rowmill_ops import control_client, display
 
-    display.echo(followers.deploy(path, lambda connects: _load(path, connects=connects), _tell))
+    display.echo(
+        control_client.deploy(path, lambda connects: _load(path, connects=connects), _echo_err)
+    )

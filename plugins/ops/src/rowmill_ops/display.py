@@ -1,4 +1,4 @@
-"""Records as lines of text. Nothing in a value, a name or a message acts on the terminal."""
+"""Format records as lines of text, with control characters escaped."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime

@@ -12,16 +12,17 @@ import attrs
 from rowmill import Job, Row, RunError
 from rowmill.events import Committed, RunEnded
 from rowmill.host import LocalState
+from rowmill.toolkit import replace_file
 
 FORMAT_VERSION: Final = 1
 KEPT_RUNS: Final = 50
 _FILE: Final = "history.json"
 
-_reached: WeakKeyDictionary[Job, Mapping[str, str]] = WeakKeyDictionary()
+_last_positions: WeakKeyDictionary[Job, Mapping[str, str]] = WeakKeyDictionary()
 
 
 def runs(job: Job) -> list[Row]:
-    """Return the runs, newest first. Nothing rests on them, so a damaged file counts as none."""
+    """Return the runs, newest first. They are only for display, so a damaged file is ignored."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         saved = json.loads((LocalState(job).folder / _FILE).read_bytes())
         if saved["version"] == FORMAT_VERSION:
@@ -33,8 +34,8 @@ def record(event: Committed | RunEnded) -> None:
     job = event.job
     if isinstance(event, Committed):
         if event.position is not None:
-            with suppress(RunError):  # if the source has just gone, the next round says so
-                _reached[job] = event.reader.describe(event.position)
+            with suppress(RunError):  # if the source is down, the next round reports it
+                _last_positions[job] = event.reader.describe(event.position)
         return
     run = {
         "ended": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
@@ -42,11 +43,9 @@ def record(event: Committed | RunEnded) -> None:
         "seconds": round(event.seconds, 3),
         **attrs.asdict(event.report.total),
         "tables": {name: attrs.asdict(counts) for name, counts in event.report.tables.items()},
-        "position": dict(_reached.pop(job, {})),
+        "position": dict(_last_positions.pop(job, {})),
         "error": event.failure,
     }
     history = {"version": FORMAT_VERSION, "runs": [run, *runs(job)][:KEPT_RUNS]}
     with suppress(OSError):  # a read-only folder or a full disk must not fail a finished run
-        draft = LocalState(job).create(f"{_FILE}.new")
-        draft.write_text(json.dumps(history))
-        draft.replace(draft.with_name(_FILE))
+        replace_file(LocalState(job).create(_FILE), json.dumps(history).encode())

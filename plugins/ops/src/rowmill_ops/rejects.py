@@ -1,4 +1,4 @@
-"""Choosing among the saved records of rejected rows."""
+"""Select the saved records of rejected rows that `rowmill rejected` shows."""
 
 import heapq
 from collections.abc import Iterator, Sequence
@@ -6,22 +6,22 @@ from collections.abc import Iterator, Sequence
 from rowmill import Job, Row
 from rowmill.host import saved_rejects
 from rowmill.toolkit import fold_name
-from rowmill_ops import outline
+from rowmill_ops import job_views
 
 
 def find(
     jobs: Sequence[Job], *, name: str | None, table: str | None, limit: int, oldest: bool
 ) -> tuple[list[Row], int]:
     """Return the newest or oldest records that match, and how many match in all."""
-    outlines = outline.outlines(jobs)
+    views = job_views.views_of(jobs)
     if name is not None and name not in (job.name for job in jobs):
-        outline.named(name, outlines)
+        job_views.named(name, views)
     total = 0
 
     def matching() -> Iterator[Row]:
         nonlocal total
         for job in jobs:
-            routes = {part.label: o.name for o in outlines if o.job is job for part in o.parts}
+            routes = {part.label: o.name for o in views if o.job is job for part in o.parts}
             for record in saved_rejects(job):
                 owner = routes.get(record["step"], job.name)
                 is_of_table = table is None or fold_name(table) == fold_name(record["table"])

@@ -1,4 +1,4 @@
-"""From a run's events to trace records: plain data, already safe to show or send."""
+"""Turn a run's events into trace records: plain data with the protected values hidden."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +16,7 @@ from rowmill_ops.visibility import Visible, same
 
 @attrs.frozen
 class _Images:
-    """What one record is at some point: its rows, of which a change may have an old one."""
+    """One record's rows before or after a step. An update may have an old row and a new one."""
 
     batch: Batch
 
@@ -29,12 +29,12 @@ class _Images:
         return [str(mark.op) for mark in self.batch.marks or ()] or ["snapshot"] * len(self.batch)
 
     def rows(self, *, old: bool = False) -> list[Row]:
-        """Return the record's own rows, or the old images beside them."""
+        """Return the record's new rows or, with `old`, its rows from before the update."""
         try:
             documents = self.batch.documents()
         except rowmill.BadRowError:  # as with a JSON column that repeats a key
             documents = [{} for _ in range(len(self.batch))]
-        if marks := self.batch.marks:  # what the source did not send is not null
+        if marks := self.batch.marks:  # omit unsent fields, which would look like nulls
             key = self.batch.schema.key
             documents = [
                 {name: row[name] for name in row if _was_sent(name, mark, key)}
@@ -78,28 +78,29 @@ class Tracer:
                 self._steps.append(event)
             case RowRejected(part=rowmill.host.JobStep()) if self._read is not None:
                 self._rejections[event.place] = event
-            case RowRejected() if self._admits(event.job, event.table):
-                self._on_record(_unread(event))
+            case RowRejected() if self._count_within_limit(event.job, event.table):
+                self._on_record(_record_without_steps(event))
             case BatchTransformed() if self._read is not None:
                 read, self._read = self._read, None
                 for index in self._chosen(read, event):
                     self._on_record(self._record(read, index, event))
 
-    def _admits(self, job: Job, table: str) -> bool:
+    def _count_within_limit(self, job: Job, table: str) -> bool:
         self._traced[job.name, table] += 1
         return self._traced[job.name, table] <= self._limit
 
     def _chosen(self, read: Batch, done: BatchTransformed) -> Iterator[int]:
         if self._traced[done.job.name, read.schema.table] >= self._limit:
             return
-        if read.marks and read.marks[0].op is rowmill.Op.PRESENT:  # keys, not records
+        # this batch only lists the keys that exist
+        if read.marks and read.marks[0].op is rowmill.Op.PRESENT:
             return
         bad = {*self._rejections, *_refused(done)} if self._only_rejected else set()
         if self._only_rejected and not bad:
             return
         for index in read.positions.is_first_distinct().arg_true():
             if not self._only_rejected or read.locate(index) in bad:
-                if not self._admits(done.job, read.schema.table):
+                if not self._count_within_limit(done.job, read.schema.table):
                     return
                 yield index
 
@@ -111,13 +112,13 @@ class Tracer:
             if len(images[-1].batch):
                 steps.append(step)
                 images.append(_Images.at(step.after, position))
-        outputs = [_output(outlet, result.batch) for outlet in done.outputs if len(result.batch)]
+        outputs = [_output(bound, result.batch) for bound in done.outputs if len(result.batch)]
         is_refused = any("error" in output for output in outputs)
         rows, old = [i.rows() for i in images], [i.rows(old=True) for i in images]
         hides = done.job.is_sensitive and not self._show_sensitive
         last = Visible({} if hides and (is_refused or not len(result.batch)) else None)
-        shown, old_shown = (_backwards(each, last, hides) for each in (rows, old))
-        routes = (outlet.part.route for outlet in done.outputs)
+        shown, old_shown = (_visible_at_each_step(each, last, hides) for each in (rows, old))
+        routes = (bound.part.route for bound in done.outputs)
         missing = "held" if steps and steps[-1].holds_rows else "filtered"
         outcome = "passed" if len(result.batch) else missing
         return {
@@ -142,8 +143,8 @@ class Tracer:
         }
 
 
-def _backwards(rows: Sequence[list[Row]], last: Visible, hides: bool) -> list[Visible]:
-    """Say what may be shown before the first step and after each."""
+def _visible_at_each_step(rows: Sequence[list[Row]], last: Visible, hides: bool) -> list[Visible]:
+    """Return what may be shown before the first step, and after each step."""
     shown = [last]
     for old, new in zip(rows[-2::-1], rows[::-1], strict=False):
         shown.append(shown[-1].before(old, new) if hides else last)
@@ -153,7 +154,7 @@ def _backwards(rows: Sequence[list[Row]], last: Visible, hides: bool) -> list[Vi
 def _step(event: StepApplied, rows: Sequence[list[Row]], shown: Sequence[Visible]) -> Row:
     old, new = rows
     pairs = zip(old, new, strict=True) if len(old) == len(new) else ((old[0], n) for n in new)
-    is_open = not event.job.is_sensitive  # otherwise a name inside a value may be a secret
+    is_open = not event.job.is_sensitive  # in a sensitive job, a nested name may be a secret
     return {
         "step": event.part.label,
         "microseconds": round(event.seconds / len(event.before) * 1e6, 1),
@@ -182,25 +183,25 @@ def _differences(
 
 
 def _refused(done: BatchTransformed) -> list[str]:
-    """Return the places of the rows that an output can tell are bad without writing."""
+    """Return the source positions of the rows that an output would refuse, without writing."""
     places: list[str] = []
     context = rowmill.Context(on_bad_row=lambda bad: places.append(bad.place))
-    for outlet in done.outputs if len(done.batch) else ():
-        outlet.load.explain(done.batch, context)
+    for bound in done.outputs if len(done.batch) else ():
+        bound.load.explain(done.batch, context)
     return places
 
 
-def _output(outlet: Any, batch: Batch) -> Row:
-    output: Row = {"output": outlet.part.label}
+def _output(bound: Any, batch: Batch) -> Row:
+    output: Row = {"output": bound.part.label}
     try:
-        output["actions"] = list(outlet.load.explain(batch, rowmill.Context()))
+        output["actions"] = list(bound.load.explain(batch, rowmill.Context()))
     except Exception as error:  # the text of any but rowmill's own errors may quote a value
         is_own = isinstance(error, rowmill.RowmillError)
         output["error"] = str(error) if is_own else type(error).__name__
     return output
 
 
-def _unread(event: RowRejected) -> Row:
+def _record_without_steps(event: RowRejected) -> Row:
     return {
         "job": event.job.name,
         "table": event.table,

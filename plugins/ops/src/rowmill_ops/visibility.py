@@ -1,6 +1,6 @@
-"""What a trace may show of a sensitive job: only values that arrive at the output as they are.
+"""Decide which values a trace of a sensitive job may show: those that reach the output unchanged.
 
-A value is followed by its place, never by its content: that two fields are equal would give
+A value is tracked by its path, never by its content. Showing that two fields are equal would give
 away the hidden one.
 """
 
@@ -20,13 +20,13 @@ def same(first: Any, second: Any) -> bool:
 
 
 class Visible:
-    """The places that reach the output, as a tree of names. None stands for all below."""
+    """The paths whose values reach the output, as a tree of names. None means the whole value."""
 
     def __init__(self, tree: dict[str, Any] | None = None) -> None:
         self._tree = tree
 
     def before(self, old: Sequence[Row], new: Sequence[Row]) -> "Visible":
-        """Go back over a step that made the `new` rows of the `old`."""
+        """Return what is visible before a step that turned the `old` rows into the `new` ones."""
         tree = self._tree if old and new else {}
         pairs = zip(old, new, strict=True) if len(old) == len(new) else None
         for first, second in pairs or ((first, second) for first in old for second in new):
@@ -60,7 +60,7 @@ def _kept(old: Row, new: Row, tree: dict[str, Any] | None) -> dict[str, Any]:
 
 
 def _pruned(value: Any, tree: dict[str, Any] | None) -> Any:
-    """Inside a value the names may be data too, so the hidden ones are left out."""
+    """Remove the hidden members of an object, names included, since a name may be data too."""
     if tree is None:
         return value
     if type(value) is not dict:

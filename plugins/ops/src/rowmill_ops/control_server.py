@@ -1,4 +1,4 @@
-"""Inside a follower: what answers `status`, `trace` and `deploy`, and serves the metrics."""
+"""Runs inside a follower: answers `status`, `trace` and `deploy`, and starts the metrics server."""
 
 import queue
 import time
@@ -12,13 +12,14 @@ import rowmill
 from rowmill import Event, Job, JobError, Row
 from rowmill.events import Committed, Retrying, RunningFollower
 from rowmill.host import LocalState
-from rowmill_ops import channel, display
+from rowmill_ops import control_socket, display
+from rowmill_ops.job_stats import JobStats
+from rowmill_ops.socket_server import SocketServer
 from rowmill_ops.tracing import Tracer
-from rowmill_ops.vitals import Vitals
 
 _HEARTBEAT_SECONDS: Final = 0.5
 
-_attendants: dict[Path, "_Attendant"] = {}
+_job_servers: dict[Path, "_JobServer"] = {}
 _metrics: dict[RunningFollower, Callable[[], None]] = {}
 
 
@@ -28,21 +29,21 @@ def folder_of(job: Job) -> Path:
 
 def on_event(event: Event) -> None:
     if isinstance(event, rowmill.Following):
-        _attendants[folder_of(event.job)] = _Attendant(event.job, event.follower)
+        _job_servers[folder_of(event.job)] = _JobServer(event.job, event.follower)
         _serve_metrics(event.job, event.follower)
-    elif attendant := _attendant_of(event.job):
-        attendant.note(event)
+    elif server := _server_of(event.job):
+        server.on_event(event)
         if isinstance(event, rowmill.events.RunEnded):
-            _attendants.pop(folder_of(event.job)).close()
-            if not attendant.follower.reports() and attendant.follower in _metrics:
-                _metrics.pop(attendant.follower)()
+            _job_servers.pop(folder_of(event.job)).close()
+            if not server.follower.reports() and server.follower in _metrics:
+                _metrics.pop(server.follower)()
 
 
-def _attendant_of(job: Job) -> "_Attendant | None":
-    attendants = list(_attendants.values())
-    if known := next((each for each in attendants if each.job is job), None):
+def _server_of(job: Job) -> "_JobServer | None":
+    servers = list(_job_servers.values())
+    if known := next((each for each in servers if each.job is job), None):
         return known
-    deployed = _attendants.get(folder_of(job)) if attendants else None
+    deployed = _job_servers.get(folder_of(job)) if servers else None
     if deployed and deployed.job not in deployed.follower.reports():
         deployed.job = job
         return deployed
@@ -56,30 +57,36 @@ def _serve_metrics(job: Job, follower: RunningFollower) -> None:
 
         _metrics[follower] = metrics.serve(
             setting,
-            lambda: [a.vitals.figures() for a in [*_attendants.values()] if a.follower is follower],
+            lambda: [
+                a.stats.snapshot() for a in [*_job_servers.values()] if a.follower is follower
+            ],
         )
 
 
-class _Watch:
-    """One attached trace. Records wait for the commit, by which every protecting rule matched."""
+class _LiveTrace:
+    """One client's trace.
 
-    def __init__(self, request: Row, safe: Callable[[str], str]) -> None:
+    Records are held until the commit, because only then is every protecting rule known to match.
+    """
+
+    def __init__(self, request: Row, safe_reason: Callable[[str], str]) -> None:
         self.replies: queue.SimpleQueue[Row] = queue.SimpleQueue()
         self._held: list[Row] = []
-        self._safe = safe
+        self._safe_reason = safe_reason
         self._as_json = request["as_json"]
         self._tracer = Tracer(
             self._held.append, limit=request["limit"], only_rejected=request["only_rejected"]
         )
 
-    def note(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         try:
             self._tracer(event)
             for record in self._held if isinstance(event, Committed) else ():
-                record["reason"] = record["reason"] and self._safe(record["reason"])
+                record["reason"] = record["reason"] and self._safe_reason(record["reason"])
                 lines = [display.json_text(record)] if self._as_json else display.trace(record)
                 self.replies.put({"lines": list(lines), "table": record["table"]})
-        except Exception as error:  # looking on must not stop the job; the text may quote a value
+        # A trace must not stop the job, and the error's text may quote a value.
+        except Exception as error:
             self.replies.put(
                 {"error": f"the trace failed ({type(error).__name__})", "exit_code": 1}
             )
@@ -87,24 +94,28 @@ class _Watch:
             self._held.clear()
 
 
-class _Attendant:
+class _JobServer:
+    """Keeps one followed job's statistics, and answers requests on its control socket."""
+
     def __init__(self, job: Job, follower: RunningFollower) -> None:
         self.job, self.follower = job, follower
-        self.vitals = Vitals(job, follower)
-        self._watches: set[_Watch] = set()
+        self.stats = JobStats(job, follower)
+        self._traces: set[_LiveTrace] = set()
         self._has_ended = False
         self._server = None
         try:
             if job.remembers:
-                self._server = channel.Server(LocalState(job).create(*channel.SOCKET), self._answer)
+                self._server = SocketServer(
+                    LocalState(job).create(*control_socket.SOCKET), self._answer
+                )
         except OSError as error:
             reason = f"status, trace and deploy cannot reach this follower: {error.strerror}"
             click.echo(f"Warning: {job.name}: {reason}", err=True)
 
-    def note(self, event: Event) -> None:
-        self.vitals.note(event)
-        for watch in list(self._watches):
-            watch.note(event)
+    def on_event(self, event: Event) -> None:
+        self.stats.on_event(event)
+        for trace in list(self._traces):
+            trace.on_event(event)
 
     def close(self) -> None:
         self._has_ended = True
@@ -114,7 +125,7 @@ class _Attendant:
     def _answer(self, request: Row) -> Generator[Row]:
         match request["ask"]:
             case "status":
-                yield self.vitals.figures()
+                yield self.stats.snapshot()
             case "trace":
                 yield from self._trace(request)
             case "deploy":
@@ -125,21 +136,21 @@ class _Attendant:
 
     def _trace(self, request: Row) -> Generator[Row]:
         deadline = time.monotonic() + request["seconds"]
-        self._watches.add(watch := _Watch(request, self.vitals.safe))
+        self._traces.add(trace := _LiveTrace(request, self.stats.safe_reason))
         try:
             yield {}
             while (left := deadline - time.monotonic()) > 0 and not self._has_ended:
                 try:
-                    yield watch.replies.get(timeout=min(left, _HEARTBEAT_SECONDS))
+                    yield trace.replies.get(timeout=min(left, _HEARTBEAT_SECONDS))
                 except queue.Empty:
-                    yield {}  # only a write shows that the listener has gone
+                    yield {}  # a heartbeat: only a write shows that the client has gone
         finally:
-            self._watches.remove(watch)
-        while not watch.replies.empty():
-            yield watch.replies.get()
+            self._traces.remove(trace)
+        while not trace.replies.empty():
+            yield trace.replies.get()
 
     def _deploy(self, folders: list[str]) -> Row:
-        """Load the jobs here, with this process's variables, from where they came before."""
+        """Reload the jobs from the follower's own path, with its variables, and switch to them."""
         if (path := self.follower.path) is None:
             raise JobError("a Python program follows these jobs; restart it instead")
         jobs, old = rowmill.load_jobs(path, self.job.registry), self.follower.reports()

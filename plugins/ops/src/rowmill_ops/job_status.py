@@ -1,4 +1,4 @@
-"""A job's last runs and where its outputs stand."""
+"""What `rowmill status` shows: a job's follower, last runs and checkpoints."""
 
 from collections.abc import Iterator, Sequence
 from typing import Final
@@ -22,7 +22,7 @@ def chosen(jobs: Sequence[Job], name: str | None) -> list[Job]:
     return [job for job in jobs if name in (None, job.name)]
 
 
-def of(job: Job, limit: int) -> Row:
+def status_of(job: Job, limit: int) -> Row:
     runs = history.runs(job)
     checkpoints, problem = None, None
     try:
@@ -47,7 +47,7 @@ def of(job: Job, limit: int) -> Row:
 
 
 def unloaded(name: str, problem: str) -> Row:
-    """Stand in for a job that only its follower knows now."""
+    """Return the status of a job that a follower still runs, though its file no longer loads."""
     return {"job": name, "runs": [], "checkpoints": None, "last_position": {}, "problem": problem}
 
 

@@ -1,4 +1,4 @@
-"""From a command's side: finding the followers of some jobs, and talking to them."""
+"""Runs inside a command: finds the followers of some jobs, and sends them requests."""
 
 import queue
 import shlex
@@ -11,40 +11,42 @@ from typing import NamedTuple
 import rowmill
 from rowmill import Job, JobError, Row, RowmillError, RunError
 from rowmill.host import LocalState
-from rowmill_ops import channel
+from rowmill_ops import control_socket
 
 
-class Followed(NamedTuple):
+class FollowedJob(NamedTuple):
     socket: Path
-    figures: Row
+    stats: Row
 
 
-def find(path: Path, jobs: Sequence[Job]) -> list[Followed]:
-    """Find these jobs where they are followed, and others that were loaded from the same path."""
-    own = {LocalState(job).folder.resolve().joinpath(*channel.SOCKET) for job in jobs}
+def find(path: Path, jobs: Sequence[Job]) -> list[FollowedJob]:
+    """Find the followers of these jobs, and of any other job that was loaded from `path`."""
+    own = {LocalState(job).folder.resolve().joinpath(*control_socket.SOCKET) for job in jobs}
     near = {(path if path.is_dir() else path.parent), *(job.directory for job in jobs)}
-    pattern = "/".join([".rowmill/jobs/*", *channel.SOCKET])
+    pattern = "/".join([".rowmill/jobs/*", *control_socket.SOCKET])
     sockets = own | {found for folder in near for found in folder.resolve().glob(pattern)}
     return [
-        Followed(socket, figures)
+        FollowedJob(socket, stats)
         for socket in sorted(sockets)
-        for figures in channel.ask(socket, {"ask": "status"})
-        if socket in own or figures["path"] == str(path.resolve())
+        for stats in control_socket.ask(socket, {"ask": "status"})
+        if socket in own or stats["path"] == str(path.resolve())
     ]
 
 
-def trace(followed: Sequence[Followed], request: Row, tell: Callable[[str], None]) -> Iterator[str]:
-    """Yield the lines of each record as it comes, and `tell` what is not a record."""
+def trace(
+    followed: Sequence[FollowedJob], request: Row, tell: Callable[[str], None]
+) -> Iterator[str]:
+    """Yield the lines of each traced record as it arrives. Progress messages go to `tell`."""
     replies: queue.SimpleQueue[tuple[str, Row | RowmillError | None]] = queue.SimpleQueue()
 
-    def listen(each: Followed) -> None:
+    def listen(each: FollowedJob) -> None:
         try:
-            for reply in channel.ask(each.socket, {"ask": "trace", **request}):
-                replies.put((each.figures["job"], reply))
+            for reply in control_socket.ask(each.socket, {"ask": "trace", **request}):
+                replies.put((each.stats["job"], reply))
         except RowmillError as error:
-            replies.put((each.figures["job"], error))
+            replies.put((each.stats["job"], error))
         finally:
-            replies.put((each.figures["job"], None))
+            replies.put((each.stats["job"], None))
 
     for each in followed:
         threading.Thread(target=listen, args=[each], daemon=True).start()
@@ -70,16 +72,19 @@ def trace(followed: Sequence[Followed], request: Row, tell: Callable[[str], None
 def deploy(
     path: Path, load: Callable[[bool], list[Job]], tell: Callable[[str], None]
 ) -> Iterator[str]:
-    """Deploy, and yield the outcome. `load` takes whether the jobs need their variables."""
+    """Deploy the jobs, and yield the lines of the outcome.
+
+    `load` loads the jobs. Its argument says whether their variables must be set.
+    """
     followed = find(path, [])
     outcomes: list[Row] = []
     try:
         jobs = load(False)
         followed = find(path, jobs)
         request = {"ask": "deploy", "folders": [str(LocalState(j).folder.resolve()) for j in jobs]}
-        for process, socket in {f.figures["process"]: f.socket for f in followed}.items():
+        for process, socket in {f.stats["process"]: f.socket for f in followed}.items():
             tell(f"The follower (process {process}) checks the jobs, and switches at a commit.")
-            if (outcome := next(channel.ask(socket, request, waits=True), None)) is None:
+            if (outcome := next(control_socket.ask(socket, request, waits=True), None)) is None:
                 followed = []
                 raise RunError("the follower ended before it answered; see its log")
             outcomes.append(outcome)

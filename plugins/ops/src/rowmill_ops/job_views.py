@@ -1,4 +1,4 @@
-"""Jobs as their author sees them: a job file, or one route of a job from another format."""
+"""What `list-jobs` and `describe-job` show of a job."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,7 +12,9 @@ from rowmill.host import JobOutput, JobSource, JobStep, Route, options_of
 
 
 @attrs.frozen
-class Outline:
+class JobView:
+    """A job as its author wrote it: a job file, or one route, such as a job of an RDI folder."""
+
     job: Job
     route: Route | None = None
 
@@ -79,7 +81,10 @@ class Outline:
         return dict(options)
 
     def _shown(self, value: Any) -> Any:
-        """Return an option's value as plain data. Of a component, the options that are set."""
+        """Return an option's value as plain data.
+
+        For a component, return the options that are set.
+        """
         if isinstance(value, KeyBuilder | Language):
             kind = Kind.LANGUAGE if isinstance(value, Language) else Kind.KEY_BUILDER
             offers = self.job.registry.offers(kind)
@@ -118,18 +123,18 @@ def _address(url: str) -> tuple[str, str]:
     return (parts.netloc.rpartition("@")[2], parts.path[1:]) if parts.scheme else ("", "")
 
 
-def outlines(jobs: Sequence[Job]) -> list[Outline]:
+def views_of(jobs: Sequence[Job]) -> list[JobView]:
     return [
-        Outline(job, route)
+        JobView(job, route)
         for job in jobs
         for route in dict.fromkeys(output.route for output in job.outputs)
     ]
 
 
-def named(name: str, known: Sequence[Outline]) -> list[Outline]:
-    """Return the jobs of this name. A route may serve several sources."""
-    if found := [outline for outline in known if outline.name == name]:
+def named(name: str, known: Sequence[JobView]) -> list[JobView]:
+    """Return the jobs of this name. There are several if one route serves several sources."""
+    if found := [view for view in known if view.name == name]:
         return found
-    names = list(dict.fromkeys(outline.name for outline in known))
+    names = list(dict.fromkeys(view.name for view in known))
     hint = did_you_mean(name, names) or f" (there are: {', '.join(names)})"
     raise JobError(f"there is no job named {name!r}{hint}")

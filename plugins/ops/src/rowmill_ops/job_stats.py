@@ -1,4 +1,4 @@
-"""How a followed job is doing, kept from its events."""
+"""The state, counts and lag of a followed job, gathered from its events."""
 
 import os
 import time
@@ -11,7 +11,7 @@ from rowmill import Event, Job, Row
 from rowmill.events import BatchRead, Committed, Retrying, RunningFollower
 
 
-class Vitals:
+class JobStats:
     def __init__(self, job: Job, follower: RunningFollower) -> None:
         self._name, self._follower = job.name, follower
         self._state = "starting"
@@ -20,11 +20,11 @@ class Vitals:
         self._problem: str | None = None
         self._retries = 0
         self._lags: dict[str, float] = {}
-        """How old each table's newest change was when it arrived, in this round and the last."""
+        """The lag in seconds of each table that had a change in this round or the last."""
         self._round_lags: dict[str, float] = {}
-        self._tells_times = False
+        self._reads_changes = False
 
-    def note(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         match event:
             case BatchRead(batch=batch):
                 if self._state != "following":
@@ -36,15 +36,15 @@ class Vitals:
             case Committed():
                 self._state, self._problem, self._committed = "following", None, time.time()
                 self._lags, self._round_lags = self._round_lags, {}
-                self._tells_times = event.reader.yields_changes
+                self._reads_changes = event.reader.yields_changes
             case Retrying():
                 self._state, self._problem = "reconnecting", event.reason
                 self._retries += 1
 
-    def figures(self) -> Row:
-        """Return plain values. Any thread may ask."""
+    def snapshot(self) -> Row:
+        """Return the statistics as plain JSON values. Any thread may call this."""
         reports = [r for r in self._follower.reports().values() if r.name == self._name]
-        lags, has_lag = self._lags, self._tells_times and self._state == "following"
+        lags, has_lag = self._lags, self._reads_changes and self._state == "following"
         tables = {
             table: attrs.asdict(counts)
             | {"lag_seconds": round(lags.get(table, 0), 3) if has_lag else None}
@@ -60,11 +60,12 @@ class Vitals:
             "last_commit": self._committed and _time_text(self._committed),
             "lag_seconds": round(max(lags.values(), default=0), 3) if has_lag else None,
             "retries": self._retries,
-            "problem": self._problem and self.safe(self._problem),
+            "problem": self._problem and self.safe_reason(self._problem),
             "tables": tables,
         }
 
-    def safe(self, reason: str) -> str:
+    def safe_reason(self, reason: str) -> str:
+        """Hide an error's text if `--show-sensitive` may have put a protected value in it."""
         return "see the follower's terminal" if self._follower.shows_sensitive else reason
 
 
