@@ -166,15 +166,15 @@ def endless(start, chunk):
 
 
 def test_an_endless_row_is_refused_at_the_limit():
-    assert not next(records.records(endless(b'{"s":"', b"x" * 2**20), "in", "")).texts
+    assert not next(records.split_records(endless(b'{"s":"', b"x" * 2**20), "in", "")).texts
     with pytest.raises(RunError, match="larger than the limit of 64 MiB"):
-        next(records.records(endless(b'[{"s":"', b"x" * 2**20), "in", ""))
+        next(records.split_records(endless(b'[{"s":"', b"x" * 2**20), "in", ""))
 
 
 def test_an_array_is_streamed():
     chunks = [b"[", *[b'{"s":"%b"},' % (b"x" * 2**16)] * 1000, b"{}]"]
     tracemalloc.start()
-    count = sum(len(found.texts) for found in records.records(iter(chunks), "in", ".json"))
+    count = sum(len(found.texts) for found in records.split_records(iter(chunks), "in", ".json"))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == 1001
@@ -194,7 +194,7 @@ def test_where_chunks_end_changes_nothing(rows, size):
     def cut(text):
         data = text.encode()
         chunks = (data[start : start + size] for start in range(0, len(data), size))
-        found = records.records(chunks, "in", "")
+        found = records.split_records(chunks, "in", "")
         pairs = [pair for each in found for pair in zip(each.numbers, each.texts, strict=True)]
         return [(number, json.loads(text)) for number, text in pairs if text]
 

@@ -9,7 +9,8 @@ from typing import Any, Final
 
 import polars as pl
 
-from rowmill.data.column import Column, type_of
+from rowmill.data.column import Column
+from rowmill.data.inference import type_of
 from rowmill.data.json import encode_json
 from rowmill.data.schema import Field, Type
 from rowmill.data.values import JSON_NULL

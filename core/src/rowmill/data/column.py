@@ -12,27 +12,16 @@ import attrs
 import msgspec
 import polars as pl
 
+from rowmill.data.inference import common_type, type_of
 from rowmill.data.json import decode_json_all, encode_json
 from rowmill.data.schema import Field, Type
-from rowmill.data.values import JSON_NULL, Interval, SpelledDecimal, exact_decimal, temporal_text
+from rowmill.data.values import JSON_NULL, Interval, exact_decimal, temporal_text
 
 _DTYPES: Final[dict[Type, pl.DataType]] = {
     Type.BOOLEAN: pl.Boolean(),
     Type.INTEGER: pl.Int64(),
     Type.FLOAT: pl.Float64(),
     Type.BYTES: pl.Binary(),
-}
-_TYPES: Final[dict[type, Type]] = {
-    bool: Type.BOOLEAN,
-    float: Type.FLOAT,
-    str: Type.TEXT,
-    bytes: Type.BYTES,
-    Decimal: Type.DECIMAL,
-    SpelledDecimal: Type.DECIMAL,
-    date: Type.DATE,
-    time: Type.TIME,
-    Interval: Type.INTERVAL,
-    UUID: Type.UUID,
 }
 _DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"([01]\d|2[0-3]):\d\d:\d\d(\.\d{6})?"
 # Only text of these shapes comes back the same from Python's types.
@@ -50,15 +39,6 @@ _FIXED_INTERVAL: Final = re.compile(
 def column_dtype(logical: Type) -> pl.DataType:
     """Return the Polars type that carries a logical type. Integers may also be UInt64."""
     return _DTYPES.get(logical, pl.String())
-
-
-def type_of(value: object) -> Type:
-    """Return the logical type of one value in a document."""
-    if type(value) is int:
-        return Type.INTEGER if -(2**63) <= value < 2**63 else Type.DECIMAL
-    if type(value) is datetime:
-        return Type.TIMESTAMP if value.utcoffset() is None else Type.TIMESTAMPTZ
-    return _TYPES.get(type(value), Type.JSON)
 
 
 def _unnamed(values: pl.Series) -> pl.Series:
@@ -86,10 +66,16 @@ class Column:
     def infer(cls, name: str, values: Sequence[Any]) -> "Column":
         """Build a column of the one type that holds every value exactly: JSON, if no other."""
         types = {type_of(value) for value in values if value is not None}
-        if types == {Type.INTEGER, Type.DECIMAL}:
-            types = {Type.DECIMAL}
-        logical = Type.JSON if len(types) > 1 else next(iter(types), Type.TEXT)
-        return cls.from_python(Field(name, logical), values)
+        return cls.from_python(Field(name, common_type(types)), values)
+
+    def widen(self, logical: Type) -> "Column":
+        """Convert to a type that `common_type` chose for this column and others."""
+        if logical is self.field.type:
+            return self
+        field = Field(self.field.name, logical)
+        if logical is Type.DECIMAL:
+            return Column(field, self.text())
+        return Column.from_python(field, self.to_python())
 
     def to_python(self) -> list[Any]:
         """Return Python values. What Python's type cannot hold, such as `infinity`, stays text."""

@@ -13,7 +13,8 @@ from rowmill.contracts.context import Context
 from rowmill.contracts.options import component, option
 from rowmill.contracts.transform import Step, Transform
 from rowmill.data.batch import Batch
-from rowmill.data.column import Column, column_dtype, type_of
+from rowmill.data.column import Column, column_dtype
+from rowmill.data.inference import type_of
 from rowmill.data.schema import Field, Schema, Type
 from rowmill.data.selector import Selector, Spot
 from rowmill.data.values import JSON_NULL, Row

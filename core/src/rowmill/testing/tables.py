@@ -9,7 +9,8 @@ import attrs
 import polars as pl
 
 from rowmill.data.batch import Batch
-from rowmill.data.column import Column, column_dtype, type_of
+from rowmill.data.column import Column, column_dtype
+from rowmill.data.inference import type_of
 from rowmill.data.json import encode_json
 from rowmill.data.schema import Schema, Type
 from rowmill.data.values import Row

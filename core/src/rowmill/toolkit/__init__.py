@@ -5,9 +5,11 @@ from rowmill.contracts.transform import Match
 from rowmill.data.batch import BATCH_BYTES
 from rowmill.data.changes import Mark
 from rowmill.data.column import Column
+from rowmill.data.inference import common_type, count_digits
 from rowmill.data.json import decode_json, decode_json_all, encode_json
 from rowmill.data.schema import ForeignKey, Index
 from rowmill.data.selector import Selector, fold_name
+from rowmill.data.spool import Spool
 from rowmill.data.values import own_row
 from rowmill.errors import OutputClosedError, UnavailableError, blaming
 from rowmill.toolkit.files import replace_file
@@ -27,9 +29,12 @@ __all__ = [
     "Next",
     "OutputClosedError",
     "Selector",
+    "Spool",
     "UnavailableError",
     "back_off",
     "blaming",
+    "common_type",
+    "count_digits",
     "decode_json",
     "decode_json_all",
     "encode_json",

@@ -5,9 +5,9 @@ from functools import partial
 from typing import BinaryIO
 
 from rowmill import Context, Schema, Writer, component, option
-from rowmill_csv.encoding import Encoder
 from rowmill_csv.joining import join
 from rowmill_csv.source import SUFFIXES, CsvSource, separator_of
+from rowmill_csv.writing import Encoder
 from rowmill_files import FileDestination, InputFile
 
 

@@ -22,7 +22,7 @@ from rowmill import (
     did_you_mean,
     option,
 )
-from rowmill.toolkit import fold_name
+from rowmill.toolkit import common_type, fold_name
 from rowmill_csv.grid import Grid
 from rowmill_csv.header import Header, Record, header_index, is_units, named
 from rowmill_csv.reading import FileReading, Tidying
@@ -96,7 +96,7 @@ class GridSource(FileSource):
             self._readings[file.name] = reading
             for name, logical in reading.types().items():
                 found.setdefault(name, set()).update([logical] if logical else [])
-        fields = [Field(name, _common(types)) for name, types in found.items()]
+        fields = [Field(name, common_type(types, mixed=Type.TEXT)) for name, types in found.items()]
         return Schema(table, fields, open=not fields)
 
     def parse(
@@ -160,9 +160,3 @@ def _matched(names: list[str], known: Collection[str]) -> list[str]:
     """Give a later file's Email the name that an earlier file's email has."""
     free = {fold_name(name): name for name in set(known) - set(names)}
     return [name if name in known else free.pop(fold_name(name), name) for name in names]
-
-
-def _common(types: set[Type]) -> Type:
-    if types == {Type.INTEGER, Type.DECIMAL}:
-        return Type.DECIMAL
-    return next(iter(types)) if len(types) == 1 else Type.TEXT

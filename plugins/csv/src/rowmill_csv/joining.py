@@ -8,10 +8,10 @@ from typing import BinaryIO
 
 from rowmill import Context, RunError
 from rowmill_csv.dialect import SEPARATORS
-from rowmill_csv.encoding import Texts, header_line
 from rowmill_csv.grid import batch_records
 from rowmill_csv.header import Header, Record
 from rowmill_csv.records import Records, blocks, decoded
+from rowmill_csv.writing import Texts, header_line
 from rowmill_files import CHUNK_BYTES, InputFile
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -18,23 +19,31 @@ from distributed import Client, Future, KilledWorker, Security
 from rowmill import Crew, JobError, RowmillError, RunError
 from rowmill_dask import tasks
 from rowmill_dask.inventory import differences, inventory
-from rowmill_dask.runner import Dask
 
 _Result = TypeVar("_Result")
 
 
 class Cluster(Crew):
-    def __init__(self, options: Dask) -> None:
-        self._options = options
+    def __init__(
+        self,
+        scheduler: str,
+        tls_files: Mapping[str, Path | None],
+        *,
+        trust_network: bool,
+        wait_seconds: float,
+    ) -> None:
+        self._scheduler = scheduler
+        self._trust_network = trust_network
+        self._wait_seconds = wait_seconds
         self._run = secrets.token_hex(8)
         self._futures: set[Future[Any]] = set()
-        self._require_privacy([options.scheduler])
+        self._require_privacy([scheduler])
         with ExitStack() as stack, self._explained():
             # It would log with tracebacks what is explained here.
             log = logging.getLogger("distributed.client")
             stack.callback(log.setLevel, log.level)
             log.setLevel(logging.CRITICAL)
-            self._client = _connect(options)
+            self._client = _connect(scheduler, tls_files, wait_seconds)
             stack.callback(self._client.close)
             self._wait_for_a_worker()
             threads: dict[str, int] = self._client.nthreads()
@@ -44,7 +53,7 @@ class Cluster(Crew):
             self._open = stack.pop_all()
 
     def _require_privacy(self, addresses: Iterable[str]) -> None:
-        for address in () if self._options.trust_network else addresses:
+        for address in () if self._trust_network else addresses:
             if not is_private(address):
                 raise JobError(
                     f"the job's passwords and keys would travel to {address} unencrypted; give "
@@ -66,10 +75,10 @@ class Cluster(Crew):
 
     def _wait_for_a_worker(self) -> None:
         try:
-            self._client.wait_for_workers(1, timeout=self._options.wait_seconds)
+            self._client.wait_for_workers(1, timeout=self._wait_seconds)
         except TimeoutError:
             raise RunError(
-                f"the cluster has had no worker for {self._options.wait_seconds:g} s; start one"
+                f"the cluster has had no worker for {self._wait_seconds:g} s; start one"
             ) from None
 
     def on_each(self, call: Callable[[], _Result]) -> Mapping[str, _Result]:
@@ -109,7 +118,7 @@ class Cluster(Crew):
             raise RunError(f"a worker that joined during the run {error}; remove it") from None
         except (OSError, CancelledError):
             raise RunError(
-                f"the scheduler at {self._options.scheduler} does not answer; check its address "
+                f"the scheduler at {self._scheduler} does not answer; check its address "
                 "and TLS files, and that it is running"
             ) from None
 
@@ -132,23 +141,18 @@ def is_private(address: str) -> bool:
     return is_loopback or parts.scheme in ("tls", "wss")
 
 
-def _connect(options: Dask) -> Client:
-    files = {
-        "tls_ca_file": options.tls_ca_file,
-        "tls_client_cert": options.tls_cert,
-        "tls_client_key": options.tls_key,
-    }
-    is_tls = options.scheduler.startswith("tls://")
+def _connect(scheduler: str, tls_files: Mapping[str, Path | None], wait_seconds: float) -> Client:
+    is_tls = scheduler.startswith("tls://")
     try:
-        security = Security(**{name: str(path) for name, path in files.items() if path})
+        security = Security(**{name: str(path) for name, path in tls_files.items() if path})
         if is_tls and not security.get_connection_args("client")["ssl_context"]:
             raise JobError("a TLS scheduler needs --tls-ca-file, --tls-cert and --tls-key")
         with warnings.catch_warnings(action="ignore"):  # of versions, which are judged here
             return Client(
-                options.scheduler,
-                timeout=options.wait_seconds,
+                scheduler,
+                timeout=wait_seconds,
                 set_as_default=False,
                 security=security,
             )
     except (ValueError, TypeError, RuntimeError) as error:
-        raise JobError(f"cannot use the scheduler {options.scheduler}: {error}") from None
+        raise JobError(f"cannot use the scheduler {scheduler}: {error}") from None

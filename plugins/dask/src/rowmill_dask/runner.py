@@ -39,4 +39,14 @@ class Dask(Runner):
     def open(self) -> Crew:
         from rowmill_dask.cluster import Cluster  # Dask takes half a second to import
 
-        return Cluster(self)
+        tls_files = {
+            "tls_ca_file": self.tls_ca_file,
+            "tls_client_cert": self.tls_cert,
+            "tls_client_key": self.tls_key,
+        }
+        return Cluster(
+            self.scheduler,
+            tls_files,
+            trust_network=self.trust_network,
+            wait_seconds=self.wait_seconds,
+        )

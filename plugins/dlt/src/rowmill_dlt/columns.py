@@ -1,14 +1,14 @@
 """The dlt type that holds all of a column's values exactly, and the values in that type."""
 
 from decimal import Decimal
-from typing import Any, Final
+from typing import Any, Final, cast
 
 import attrs
 import polars as pl
 import pyarrow as pa
 
 from rowmill import Field, Type, to_native
-from rowmill.toolkit import Column
+from rowmill.toolkit import Column, common_type, count_digits
 
 Hint = dict[str, Any]
 
@@ -54,13 +54,12 @@ class Profile:
         if values.is_empty():
             return cls()
         if logical is Type.INTEGER:
-            ends = pl.concat([values.top_k(1), values.bottom_k(1)]).to_list()
-            logical = Type.DECIMAL if max(ends) >= 2**63 else logical
-            return cls(frozenset({logical}), whole_digits=max(len(str(abs(n))) for n in ends))
+            logical = Type.DECIMAL if cast(int, values.max()) >= 2**63 else logical
+            return cls(frozenset({logical}), whole_digits=max(count_digits(values)[0], 1))
         types = frozenset({logical})
         if logical is Type.DECIMAL:
             values = _plain_digits(values)
-            whole, scale = _longest(values, r"^-?0*(\d*)"), _longest(values, r"\.(\d+)")
+            whole, scale = count_digits(values)
             return cls(types, not values.str.contains(r"^-?\d+(\.\d+)?$").all(), whole, scale)
         if logical in _TEMPORAL:
             is_odd = values.str.contains(r"\.\d{7}|^(0000|[+-]|\d{5})").any()
@@ -76,11 +75,7 @@ class Profile:
         )
 
     def logical(self, declared: Field | None) -> Type:
-        if self.types == _NUMBERS:
-            return Type.DECIMAL
-        if len(self.types) > 1:
-            return Type.JSON
-        return next(iter(self.types), declared.type if declared else Type.TEXT)
+        return common_type(self.types, empty=declared.type if declared else Type.TEXT)
 
     def hint(self, declared: Field | None) -> Hint:
         logical = self.logical(declared)
@@ -111,11 +106,6 @@ class Profile:
         return (own["data_type"], own.get("timezone", True)) == (kind, hint.get("timezone", True))
 
 
-def _longest(values: pl.Series, pattern: str) -> int:
-    length = values.str.extract(pattern).str.len_bytes().max()
-    return length if isinstance(length, int) else 0
-
-
 def _plain_digits(values: pl.Series) -> pl.Series:
     """Write out short exponents, which JSON has for small and large numbers."""
     short = values.filter(values.str.contains(r"^-?[\d.]+[eE][+-]?\d\d?$")).unique()
@@ -133,7 +123,7 @@ def to_arrow(column: Column, hint: Hint) -> pa.Array:
     if values.null_count() == len(values):
         return pa.nulls(len(values), arrow)
     if kind == "json" and column.field.type is not Type.JSON:
-        values = Column.from_python(Field(column.field.name, Type.JSON), column.to_python()).values
+        values = column.widen(Type.JSON).values
     elif kind in ("json", "text"):
         values = column.text()
     elif kind == "decimal":

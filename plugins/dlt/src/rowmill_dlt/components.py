@@ -1,6 +1,7 @@
 """The options of the `dlt` source and destination."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from rowmill import Context, Destination, Load, Reader, Schema, Source, component, option
@@ -23,7 +24,7 @@ class DltSource(Source):
         telemetry.turn_off()
         from rowmill_dlt.reader import DltReader
 
-        return DltReader(self, context)
+        return DltReader(self.resource, self.arguments, self.select, context)
 
 
 @component
@@ -50,5 +51,11 @@ class DltDestination(Destination):
     def plan(self, schemas: Sequence[Schema], context: Context) -> Load:
         telemetry.turn_off()
         from rowmill_dlt.load import DltLoad
+        from rowmill_dlt.pipelines import destination_of
 
-        return DltLoad(self, schemas, context)
+        destination = partial(
+            destination_of, self.destination, self.credentials, self.settings, context.directory
+        )
+        return DltLoad(
+            destination, schemas, context, dataset=self.dataset, table=self.table, mode=self.mode
+        )

@@ -4,7 +4,7 @@ import hashlib
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,16 +17,27 @@ from dlt.destinations.job_client_impl import SqlJobClientBase
 from dlt.extract import DltSource
 
 from rowmill import Context, JobError, Load, RunError, Schema, Start, Writer
+from rowmill.toolkit import RESET_ADVICE
 from rowmill_dlt import errors
-from rowmill_dlt.components import DltDestination
-from rowmill_dlt.pipelines import destination_of, own_pipeline
+from rowmill_dlt.internals import destination_client, existing_tables
+from rowmill_dlt.pipelines import own_pipeline
 from rowmill_dlt.staging import Part, chunks_of
 from rowmill_dlt.tables import Table
 
 
 class DltLoad(Load):
-    def __init__(self, options: DltDestination, schemas: Sequence[Schema], context: Context):
-        self._options, self._schemas, self._directory = options, schemas, context.directory
+    def __init__(
+        self,
+        destination: Callable[[], Any],
+        schemas: Sequence[Schema],
+        context: Context,
+        *,
+        dataset: str,
+        table: str | None,
+        mode: str | None,
+    ) -> None:
+        self._destination, self._schemas = destination, schemas
+        self._given_dataset, self._given_table, self._given_mode = dataset, table, mode
         slug = re.sub("[^a-z0-9]+", "_", context.job.lower())[:24].strip("_")
         self._name = (
             f"rowmill_{slug or 'job'}_j{hashlib.sha256(context.job.encode()).hexdigest()[:6]}"
@@ -40,22 +51,19 @@ class DltLoad(Load):
         """The source's names for those. None of their rows is this job's, to be reset."""
         self._dropped: list[str] = []
         """The tables that this job made, and that someone has removed."""
-        self._dataset = options.dataset
-        if options.table and len(schemas) > 1:
+        self._dataset = dataset
+        if table and len(schemas) > 1:
             raise JobError("'table' names one table, but the job has several; leave it out")
         for schema in schemas:
-            if options.mode == "merge" and not schema.key:
+            if mode == "merge" and not schema.key:
                 raise JobError(f"{schema.table} has no key, so it cannot be merged; give it one")
-        place = f"dlt:{self._destination().destination_name}/{options.dataset}"
-        self.locations = [f"{place}/{options.table}" if options.table else place]
-
-    def _destination(self) -> Any:
-        return destination_of(self._options, self._directory)
+        place = f"dlt:{self._destination().destination_name}/{dataset}"
+        self.locations = [f"{place}/{table}" if table else place]
 
     def _pipeline(self) -> AbstractContextManager[dlt.Pipeline]:
         assert self._folder
         folder = self._folder / "pipelines"
-        return own_pipeline(self._name, self._destination(), self._options.dataset, folder)
+        return own_pipeline(self._name, self._destination(), self._given_dataset, folder)
 
     def start(self, start: Start, *, reconciles: bool) -> None:
         if reconciles:
@@ -64,19 +72,19 @@ class DltLoad(Load):
 
     def merges(self, schema: Schema) -> bool:
         can_merge = self._destination().capabilities().supported_merge_strategies
-        return bool(schema.key and can_merge) and self._options.mode != "append"
+        return bool(schema.key and can_merge) and self._given_mode != "append"
 
     def _mode(self, schema: Schema) -> str:
         if self._start is Start.RESUME:
             return "merge" if self.merges(schema) else "append"
         is_reset = self._start is Start.RESET and schema.table not in self._never_loaded
-        mode = "replace" if is_reset else self._options.mode or "replace"
+        mode = "replace" if is_reset else self._given_mode or "replace"
         if mode == "merge" and not self.merges(schema):  # dlt would append
             raise JobError("this destination of dlt cannot merge; choose another mode")
         return mode
 
     def leftovers(self, schema: Schema) -> str | None:
-        if self._start is Start.RESET or self._options.mode in (None, "replace"):
+        if self._start is Start.RESET or self._given_mode in (None, "replace"):
             return None
         with self._looking() as pipeline:
             stored = self._stored(pipeline)
@@ -115,11 +123,11 @@ class DltLoad(Load):
         return pipeline.schemas[self._name].clone() if is_known else dlt.Schema(self._name)
 
     def _table_name(self, schema: Schema, stored: dlt.Schema) -> str:
-        return stored.naming.normalize_tables_path(self._options.table or schema.table)
+        return stored.naming.normalize_tables_path(self._given_table or schema.table)
 
     def _check_dataset(self, pipeline: dlt.Pipeline) -> None:
         schema = dlt.Schema(self._name)
-        config: Any = pipeline._get_destination_clients(schema)[0].config
+        config: Any = destination_client(pipeline, schema).config
         if isinstance(config, DestinationClientDwhConfiguration):
             self._dataset = config.normalize_dataset_name(schema)
         if config.destination_type == "duckdb":
@@ -136,10 +144,10 @@ class DltLoad(Load):
         for schema in self._schemas:
             self._mode(schema)
         others = [name for name in names if name not in stored.tables]
-        client = pipeline._get_destination_clients(stored)[0]
+        client = destination_client(pipeline, stored)
         if isinstance(client, SqlJobClientBase):
             with client:
-                existing = _existing(client, names) if client.is_storage_initialized() else {}
+                existing = existing_tables(client, names) if client.is_storage_initialized() else {}
             self._foreign = {name: existing[name] for name in others if name in existing}
             made = stored.data_table_names()
             self._dropped = [name for name in names if name in made and name not in existing]
@@ -153,10 +161,9 @@ class DltLoad(Load):
         keeps_tables = isinstance(client, SqlJobClientBase | FilesystemClient)
         if gone and keeps_tables and self._start is Start.RESUME:
             raise JobError(
-                f"the rows that earlier runs loaded into {gone[0]} are not there; "
-                "run 'rowmill reset' to load everything again"
+                f"the rows that earlier runs loaded into {gone[0]} are not there; {RESET_ADVICE}"
             )
-        if self._foreign and not self._options.mode:
+        if self._foreign and not self._given_mode:
             name = next(iter(self._foreign))
             raise JobError(f"the table {name} was not made by this job; choose a 'mode' for it")
 
@@ -195,7 +202,7 @@ class DltLoad(Load):
         names = [self._table_name(schema, stored) for schema in self._schemas]
         with client, client.with_staging_dataset():
             if client.is_storage_initialized():
-                client.initialize_storage(truncate_tables=list(_existing(client, names)))
+                client.initialize_storage(truncate_tables=list(existing_tables(client, names)))
 
     def _load(self, pipeline: dlt.Pipeline, parts: Sequence[Part], context: Context) -> None:
         stored, tables = self._stored(pipeline), []
@@ -205,18 +212,16 @@ class DltLoad(Load):
             known.update_table({"name": name, "columns": columns})
         for name in self._dropped:
             del known.tables[name]
-        if self._dataset != self._options.dataset:
-            context.note(f"dlt renames the dataset {self._options.dataset} to {self._dataset}")
+        if self._dataset != self._given_dataset:
+            context.note(f"dlt renames the dataset {self._given_dataset} to {self._dataset}")
         for schema in self._schemas:
             own = [part for part in parts if part.table == schema.table]
             name, mode = self._table_name(schema, stored), self._mode(schema)
-            if name != (self._options.table or schema.table):
-                context.note(
-                    f"dlt renames the table {self._options.table or schema.table} to {name}"
-                )
+            if name != (self._given_table or schema.table):
+                context.note(f"dlt renames the table {self._given_table or schema.table} to {name}")
             if own or self._start is not Start.RESUME:
                 table = Table(schema, name, mode, own, known, capabilities, context)
-                table.keeps_latest |= self._options.mode == "merge"  # also when it is reset
+                table.keeps_latest |= self._given_mode == "merge"  # also when it is reset
                 tables.append(table)
         for table in tables:
             if table.is_outdated and table.name in self._foreign:
@@ -240,15 +245,3 @@ class DltLoad(Load):
 
     def abandon(self) -> None:
         self.abort()
-
-
-def _existing(client: Any, names: Sequence[str]) -> dict[str, Any]:
-    """Return the columns of those tables that exist. dlt would call a 32-bit float a double."""
-    usual, is_duckdb = client._from_db_type, client.capabilities.sqlglot_dialect == "duckdb"
-
-    def from_db_type(name: str, *sizes: Any) -> Any:
-        is_narrow = name.lower() == "real" or (is_duckdb and name == "FLOAT")
-        return {"data_type": "real"} if is_narrow else usual(name, *sizes)
-
-    client._from_db_type = from_db_type
-    return {name: columns for name, columns in client.get_storage_tables(names) if columns}

@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Final
@@ -15,28 +15,30 @@ from dlt.common.pipeline import PipelineContext
 
 from rowmill import JobError, did_you_mean
 from rowmill_dlt import telemetry
-from rowmill_dlt.components import DltDestination
 
 _FILES: Final = "dlt.destinations.filesystem"
 
 
-def destination_of(options: DltDestination, directory: Path) -> Any:
-    given = dict(options.settings or {})
-    if options.credentials is not None:
-        given["credentials"] = options.credentials
-    if not isinstance(options.destination, str):
-        if given or not isinstance(options.destination, Destination):
+def destination_of(
+    destination: Any, credentials: Any, settings: Mapping[str, Any] | None, directory: Path
+) -> Any:
+    """Make dlt's destination object from the output's"""
+    given = dict(settings or {})
+    if credentials is not None:
+        given["credentials"] = credentials
+    if not isinstance(destination, str):
+        if given or not isinstance(destination, Destination):
             raise JobError("'destination' is a name, or a dlt destination with all its settings")
-        return options.destination
-    known = _settings_of(options.destination)
+        return destination
+    known = _settings_of(destination)
     for name in given:
         if name not in known:  # dlt would only warn, and load into the default location
             hint = did_you_mean(name, known)
-            raise JobError(f"dlt's {options.destination} has no setting {name!r}{hint}")
-    path = {"duckdb": "credentials", "filesystem": "bucket_url"}.get(options.destination, "")
+            raise JobError(f"dlt's {destination} has no setting {name!r}{hint}")
+    path = {"duckdb": "credentials", "filesystem": "bucket_url"}.get(destination, "")
     if isinstance(given.get(path), str) and ":" not in given[path]:
         given[path] = str(directory / given[path])
-    return Destination.from_reference(options.destination, **given)
+    return Destination.from_reference(destination, **given)
 
 
 def _settings_of(name: str) -> set[str]:

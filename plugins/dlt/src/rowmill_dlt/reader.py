@@ -1,6 +1,6 @@
 """Iterating dlt's resources. No pipeline runs, so no raw row is written to a load package."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -14,14 +14,21 @@ from dlt.extract.exceptions import ResourceExtractionError
 
 from rowmill import Batch, Context, JobError, Reader, Schema, did_you_mean
 from rowmill.host import FunctionSource
-from rowmill_dlt import components, errors
+from rowmill_dlt import errors
+from rowmill_dlt.internals import primary_key
 from rowmill_python.loading import load_function
 
 
 class DltReader(Reader):
-    def __init__(self, options: components.DltSource, context: Context) -> None:
+    def __init__(
+        self,
+        given: Any,
+        arguments: Mapping[str, Any] | None,
+        select: Sequence[str],
+        context: Context,
+    ) -> None:
         with _unwrapped():
-            source = _source(options, context)
+            source = _source(given, arguments, select, context)
         self._readers: dict[str, Reader] = {}
         for name, resource in source.selected_resources.items():
             table = name if callable(resource.table_name) else resource.table_name
@@ -30,32 +37,28 @@ class DltReader(Reader):
             if resource.incremental and resource.incremental.incremental:
                 context.note(f"{name} is read from its initial value; dlt's state is not kept")
             rows = partial(_rows, source, name)
-            self._readers[table] = FunctionSource(rows, table, _key(resource)).open(context)
+            self._readers[table] = FunctionSource(rows, table, primary_key(resource)).open(context)
         self.schemas = [reader.schemas[0] for reader in self._readers.values()]
 
     def read(self, partition: Schema) -> Iterator[Batch]:
         return self._readers[partition.table].read(partition)
 
 
-def _key(resource: DltResource) -> tuple[str, ...]:
-    key = (resource._hints or {}).get("primary_key") or ()  # the public schema may need a first row
-    return (key,) if isinstance(key, str) else () if callable(key) else tuple(key)
-
-
-def _source(options: components.DltSource, context: Context) -> DltSource:
-    given = options.resource
+def _source(
+    given: Any, arguments: Mapping[str, Any] | None, select: Sequence[str], context: Context
+) -> DltSource:
     if isinstance(given, str):
         given = load_function(given, context.directory)
-    if callable(given) and (options.arguments or not isinstance(given, DltResource | DltSource)):
-        given = given(**options.arguments or {})
+    if callable(given) and (arguments or not isinstance(given, DltResource | DltSource)):
+        given = given(**arguments or {})
     if isinstance(given, DltResource):
         given = DltSource(dlt.Schema("rowmill"), given.section or "rowmill", [given])
     if not isinstance(given, DltSource):
         raise JobError("'resource' is no dlt resource or source; the 'python' source reads others")
-    for name in options.select:
+    for name in select:
         if name not in given.resources:
             raise JobError(f"there is no resource {name!r}{did_you_mean(name, given.resources)}")
-    return given.with_resources(*options.select) if options.select else given
+    return given.with_resources(*select) if select else given
 
 
 def _rows(source: DltSource, name: str) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""A DuckDB in memory that can reach no file, network or extension, and errors safe to show."""
+"""A DuckDB in memory that can reach no file, network or extension."""
 
 from pathlib import Path
 
@@ -31,8 +31,3 @@ def connect(
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
-
-
-def summary(error: duckdb.Error) -> str:
-    """Return an error's first line. If rows were being read, it may quote a value."""
-    return str(error).partition("\n")[0].partition(" Error: ")[2]

@@ -8,7 +8,7 @@ import polars as pl
 from duckdb.sqltypes import DuckDBPyType
 
 from rowmill import BadRowError, Field, Type, column_dtype, from_native
-from rowmill.toolkit import Column
+from rowmill.toolkit import Column, count_digits
 from rowmill_duckdb import long_numbers
 
 WIDEST: Final = 38
@@ -71,9 +71,8 @@ def to_duckdb(column: Column) -> tuple[pl.Series, str]:
     if field.type is Type.JSON:
         values = long_numbers.quote(values)
     if field.type is Type.INTEGER:
-        return values, "HUGEINT" if values.dtype == pl.UInt64 and _largest(
-            values
-        ) >= 2**63 else "BIGINT"
+        is_huge = values.dtype == pl.UInt64 and bool((values >= 2**63).any())
+        return values, "HUGEINT" if is_huge else "BIGINT"
     return values, _SQL_TYPES.get(field.type, field.type.upper())
 
 
@@ -92,27 +91,15 @@ def plain(values: pl.Series) -> pl.Series:
 
 def _decimal(column: Column) -> tuple[pl.Series, str]:
     field, values = column.field, plain(column.values)
-    whole_digits, scale = decimal_size(values)
+    whole_digits, scale = count_digits(values)
     scale = max(scale, field.scale or 0)
     if whole_digits + scale > WIDEST or not values.str.contains(r"^-?\d*\.?\d*$").all():
         raise BadRowError(f"{field.name!r} has more than {WIDEST} digits, or is not finite")
     return values, decimal_type(whole_digits, scale)
 
 
-def decimal_size(values: pl.Series) -> tuple[int, int]:
-    """Return the most digits before the point, and the most after it."""
-    values = plain(values)
-    whole_digits = values.str.extract(r"^-?0*(\d*)").str.len_bytes()
-    return _largest(whole_digits), _largest(decimal_places(values))
-
-
 def decimal_type(whole_digits: int, scale: int) -> str:
     return f"DECIMAL({max(whole_digits + scale, _WIDE)}, {scale})"
-
-
-def _largest(counts: pl.Series) -> int:
-    largest = counts.max()
-    return largest if isinstance(largest, int) else 0
 
 
 def field_of(name: str, sql_type: DuckDBPyType) -> Field:

@@ -21,22 +21,12 @@ from rowmill import (
 )
 from rowmill.toolkit import Column
 from rowmill_duckdb import exchange
-from rowmill_duckdb.connection import connect, quoted, summary
-from rowmill_duckdb.syntax import (
-    NULL_IN_KEY,
-    WOULD_ROUND,
-    Syntax,
-    analyse,
-    catchable,
-    rounds_unasked,
-)
+from rowmill_duckdb.connection import connect, quoted
+from rowmill_duckdb.errors import expression_failure, rounding_error, summary
+from rowmill_duckdb.syntax import Syntax, analyse, catchable, rounds_unasked
 
 _ROW_NUMBER: Final = '"rowmill row number"'
 _EXPLAINED_ROWS: Final = 5  # of each batch; each costs a query
-_CAUSES: Final[dict[type, str]] = {
-    duckdb.ConversionException: "a value does not fit the type that it is cast to",
-    duckdb.OutOfRangeException: "a number is out of range",
-}
 
 
 class SqlExpression(Expression):
@@ -143,8 +133,9 @@ class _Query(Formula):
             )
             values = pl.DataFrame(result.materialize()).to_series()
         except duckdb.Error as error:
-            reasons = self._reasons(batch, rows) if len(batch) > 1 else {0: _cause(error)}
-            raise BadRowsError(batch, reasons) if reasons else BadRowError(_cause(error)) from None
+            cause = expression_failure(error)
+            reasons = self._reasons(batch, rows) if len(batch) > 1 else {0: cause}
+            raise BadRowsError(batch, reasons) if reasons else BadRowError(cause) from None
         if len(values) != len(batch):
             raise BadRowError("the expression did not give exactly one value for the row")
         return exchange.from_duckdb(values, field)
@@ -187,21 +178,12 @@ class _Query(Formula):
             if rounds_unasked(
                 self._connection, f"SELECT {self._sql} FROM (SELECT {', '.join(types)})"
             ):
-                raise duckdb.BinderException(f"Binder Error: {WOULD_ROUND}")
+                raise rounding_error()
             self._fields[query] = exchange.field_of("", self._connection.sql(query).types[0])
         return source, self._fields[query]
 
     def close(self) -> None:
         self._connection.close()
-
-
-def _cause(error: duckdb.Error) -> str:
-    """Describe a failure on rows in our own words, since DuckDB's quote the values."""
-    if summary(error) == NULL_IN_KEY:
-        return NULL_IN_KEY
-    if summary(error).lower().startswith("division by zero"):
-        return "division by zero; divide by nullif(x, 0) to get null"
-    return _CAUSES.get(type(error), "the expression cannot take this row's values")
 
 
 def _trait(value: Any) -> object:

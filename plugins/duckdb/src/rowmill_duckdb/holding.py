@@ -1,8 +1,7 @@
 """A query's input. It waits on disk, since only the last row settles each column's SQL type."""
 
-import pickle
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from typing import Final
 
@@ -10,7 +9,7 @@ import attrs
 import polars as pl
 
 from rowmill import BadRowError, Field, JobError, RunError, Type
-from rowmill.toolkit import Column
+from rowmill.toolkit import Column, Spool, common_type, count_digits
 from rowmill_duckdb import exchange, long_numbers
 from rowmill_duckdb.connection import Connection, connect, quoted
 from rowmill_duckdb.places import Places
@@ -43,7 +42,7 @@ class Extent:
             self.is_unsigned |= ends[1] >= 2**63
             values = ends.cast(pl.String)
         if logical in (Type.INTEGER, Type.DECIMAL):
-            whole_digits, scale = exchange.decimal_size(values)
+            whole_digits, scale = count_digits(exchange.plain(values))
             self.whole_digits = max(self.whole_digits, whole_digits)
             self.scale = max(self.scale, scale)
             if column.field.scale is None:
@@ -51,9 +50,7 @@ class Extent:
 
     @property
     def type(self) -> Type | None:
-        if self.types == {Type.INTEGER, Type.DECIMAL}:
-            return Type.DECIMAL
-        return Type.JSON if len(self.types) > 1 else next(iter(self.types), None)
+        return common_type(self.types) if self.types else None
 
     def sql_type(self, name: str) -> str:
         if self.type is None:
@@ -74,9 +71,9 @@ class HeldRows:
     def __init__(self, fields: Iterable[Field]) -> None:
         self.count = 0
         self.extents = {field.name: Extent.declared(field) for field in fields}
-        self._batches = 0
         self._stack = ExitStack()
         self._file: tempfile.SpooledTemporaryFile[bytes] | None = None
+        self._spool: Spool[tuple[Sequence[Column], int]] | None = None
         self._checker: Connection | None = None
 
     def check(self, column: Column) -> Column:
@@ -100,12 +97,12 @@ class HeldRows:
             self.extents.setdefault(column.field.name, Extent()).cover(column)
         if len(self.extents) > _MOST_FIELDS:
             raise RunError(f"the rows have over {_MOST_FIELDS:,} fields; name those that you need")
-        # It has no name, so nothing is left of it however the process ends.
+        # The file has no name, so nothing is left of it however the process ends.
         self._file = self._file or self._stack.enter_context(tempfile.SpooledTemporaryFile())  # noqa: SIM115
-        if may_save:
+        if may_save:  # Until then, the file stays in memory.
             self._file.rollover()
-        pickle.dump((columns, rows), self._file, pickle.HIGHEST_PROTOCOL)
-        self._batches += 1
+        self._spool = self._spool or Spool(self._file)
+        self._spool.add((columns, rows))
         self.count += rows
 
     def load(self, connection: Connection) -> None:
@@ -119,7 +116,7 @@ class HeldRows:
         types = [f"{quoted(name)} {extent.sql_type(name)}" for name, extent in self.extents.items()]
         connection.execute(f"CREATE TABLE rows ({', '.join(types) or '_ BOOLEAN'})")
         # One transaction around these would keep every registered batch in memory.
-        for columns, rows in self._read():
+        for columns, rows in self._spool or ():
             series, selected = {"number": pl.int_range(rows, eager=True)}, []
             for at, column in enumerate(columns):
                 if column.values.null_count() < rows:
@@ -132,18 +129,11 @@ class HeldRows:
             )
         self.close()
 
-    def _read(self) -> Iterator[tuple[Sequence[Column], int]]:
-        if self._file:
-            self._file.seek(0)
-            yield from (pickle.load(self._file) for _ in range(self._batches))
-
     def _settled(self, column: Column) -> pl.Series:
         name = column.field.name
         if self.extents[name].type is not Type.JSON:
             return exchange.to_duckdb(column)[0]
-        if column.field.type is not Type.JSON:
-            column = Column.from_python(Field(name, Type.JSON), column.to_python())
-        return long_numbers.wrap(column.values)
+        return long_numbers.wrap(column.widen(Type.JSON).values)
 
     def close(self) -> None:
         self._stack.close()

@@ -1,6 +1,5 @@
 """A query bound to a table: it holds the rows, runs once, and gives out the result."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from typing import Final
@@ -19,29 +18,18 @@ from rowmill import (
     Schema,
     Step,
     Type,
-    did_you_mean,
 )
 from rowmill.toolkit import BATCH_BYTES, Column
-from rowmill_duckdb import exchange, long_numbers
-from rowmill_duckdb.connection import Connection, connect, summary
+from rowmill_duckdb import errors, exchange, long_numbers
+from rowmill_duckdb.connection import Connection, connect
 from rowmill_duckdb.holding import Extent, HeldRows
 from rowmill_duckdb.pivots import refuse_renamed, with_listed_values
 from rowmill_duckdb.scratch import private_folder
 from rowmill_duckdb.statement import analyse
-from rowmill_duckdb.syntax import WOULD_ROUND, rounds_unasked
+from rowmill_duckdb.syntax import rounds_unasked
 
 _RESULT: Final = "rowmill_result"
 _FIRST_BATCH_ROWS: Final = 100  # until the size of a row is known
-_UNKNOWN_COLUMN: Final = re.compile(r'Referenced column "(.*)" (?:was )?not found')
-_CAUSES: Final[dict[type, str]] = {
-    duckdb.ConversionException: "a value does not fit the type that it is cast to; TRY_CAST "
-    "gives null for such values",
-    duckdb.OutOfRangeException: "a number is out of range; cast it to a wider type",
-    duckdb.OutOfMemoryException: "the query ran out of memory or temporary space; raise "
-    "'memory_megabytes', or set TMPDIR to a folder with more room",
-    duckdb.IOException: "a temporary file could not be written; free some space, or set TMPDIR",
-    duckdb.PermissionException: "a query can reach no file or network; read from rows",
-}
 
 
 class QueryStep(Step):
@@ -96,12 +84,12 @@ class QueryStep(Step):
             try:
                 yield from self._run(stack.enter_context(closing(database)))
             except duckdb.Error as error:
-                raise RunError(_cause(error)) from None
+                raise RunError(errors.query_failure(error)) from None
             except JobError:
                 if held.count or not self._statement.is_pivot:  # an empty pivot lacks its columns
                     raise
             except RuntimeError as error:
-                if str(error) == "Query interrupted":  # how DuckDB passes on Ctrl-C
+                if errors.is_interrupt(error):
                     raise KeyboardInterrupt from None
                 raise
         self._held = HeldRows(self._known)
@@ -147,30 +135,23 @@ class QueryStep(Step):
             relation = connection.sql(statement.sql)
             names, types = relation.columns, relation.types
         except (duckdb.PermissionException, duckdb.OutOfMemoryException) as error:
-            raise JobError(_cause(error)) from None
+            raise JobError(errors.query_failure(error)) from None
         except duckdb.Error as error:
-            raise JobError(f"the query does not fit the rows: {self._misfit(error)}") from None
+            raise JobError(
+                f"the query does not fit the rows: {self._binding_failure(error)}"
+            ) from None
         if statement.is_pivot:
             refuse_renamed(names)
         plannable = with_listed_values(statement.sql) if statement.is_pivot else statement.sql
         if rounds_unasked(connection, plannable):
-            raise JobError(WOULD_ROUND)
+            raise JobError(errors.WOULD_ROUND)
         return list(map(exchange.field_of, names, types))
 
-    def _misfit(self, error: duckdb.Error) -> str:
-        text = summary(error)
-        if unknown := _UNKNOWN_COLUMN.match(text):
-            hint = did_you_mean(unknown[1], self._names) or "; text goes in 'single quotes'"
-            return f"there is no field {unknown[1]!r}{hint}"
-        if isinstance(error, duckdb.CatalogException):
-            return text + (" The input is named rows." if text.startswith("Table") else "")
-        if self._statement.is_pivot:  # its column names are values
-            is_about_types = re.match(r"No function matches[^\"]*$", text) and "STRUCT" not in text
-            text = text if is_about_types else _cause(error)
-        documents = [name for name, each in self._held.extents.items() if each.type is Type.JSON]
-        if documents and "JSON" in text:
-            text += f" ({documents[0]!r} is JSON, since its values are nested or of mixed types)"
-        return text
+    def _binding_failure(self, error: duckdb.Error) -> str:
+        json_fields = (name for name, each in self._held.extents.items() if each.type is Type.JSON)
+        return errors.binding_failure(
+            error, self._names, next(json_fields, None), is_pivot=self._statement.is_pivot
+        )
 
     def close(self) -> None:
         with closing(self._held):
@@ -197,13 +178,3 @@ def _batches(connection: Connection, schema: Schema) -> Iterator[Batch]:
 def _imported(values: pl.Series, field: Field) -> pl.Series:
     values = exchange.from_duckdb(values, field).values
     return long_numbers.unwrap(values) if field.type is Type.JSON else values
-
-
-def _cause(error: duckdb.Error) -> str:
-    """Describe a failure on rows in our own words, since DuckDB's quote the values."""
-    if summary(error).lower().startswith("division by zero"):
-        return "division by zero; divide by nullif(x, 0) to get null"
-    return _CAUSES.get(type(error)) or (
-        f"the query failed with DuckDB's {type(error).__name__}, whose text may quote a value; "
-        "TRY(...) around an expression gives null where it fails"
-    )

@@ -8,9 +8,9 @@ import attrs
 import duckdb
 
 from rowmill import JobError
-from rowmill_duckdb.connection import Connection, connect, quoted, summary
-
-Node = dict[str, Any]
+from rowmill_duckdb.connection import Connection, connect, quoted
+from rowmill_duckdb.errors import summary
+from rowmill_duckdb.syntax import Node, all_nodes
 
 _ONE_SELECT: Final = "'sql' must be one SELECT or PIVOT, such as SELECT * FROM rows"
 _READING: Final = ("SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE")
@@ -72,7 +72,7 @@ def _analyse_select(connection: Connection, text: str) -> Statement:
     tree = _parse(connection, text)
     if tree["error"]:
         raise JobError(f"'sql' is not valid SQL: {tree['error_message']}")
-    nodes = list(_nodes(tree))
+    nodes = list(all_nodes(tree))
     if any("cte_map" in node and node["type"] not in _READING for node in nodes):
         raise JobError(_ONE_SELECT)
     paths = [node["column_names"] for node in nodes if node.get("class") == "COLUMN_REF"]
@@ -115,7 +115,7 @@ def _in_input_order(connection: Connection, tree: Node) -> str | None:
     if source.get("table_name", "").lower() != "rows":
         return None
     # The rows made from one row share its number, and a sort would shuffle them.
-    if any(node.get("function_name") in _MULTIPLIERS for node in _nodes(query["select_list"])):
+    if any(node.get("function_name") in _MULTIPLIERS for node in all_nodes(query["select_list"])):
         return None
     is_grouped = query["group_expressions"] or query["aggregate_handling"] != "STANDARD_HANDLING"
     number = f"{quoted(source['alias'] or 'rows')}.rowid"
@@ -128,22 +128,20 @@ def _in_input_order(connection: Connection, tree: Node) -> str | None:
         modifiers.insert(sum(each["type"] == "DISTINCT_MODIFIER" for each in modifiers), order)
     [(sql,)] = connection.execute("SELECT json_deserialize_sql(?)", [json.dumps(tree)]).fetchall()
     # Writing a tree out as SQL is trusted only where that reads back as the same tree.
-    return str(sql) if _unplaced(_parse(connection, sql)) == _unplaced(tree) else None
+    return (
+        str(sql)
+        if _without_locations(_parse(connection, sql)) == _without_locations(tree)
+        else None
+    )
 
 
 def _parse(connection: Connection, sql: str) -> Any:
     return json.loads(connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()[0][0])
 
 
-def _nodes(value: Any) -> Iterator[Node]:
+def _without_locations(value: Any) -> Any:
     if isinstance(value, dict):
-        yield value
-    for item in value.values() if isinstance(value, dict) else value:
-        if isinstance(item, dict | list):
-            yield from _nodes(item)
-
-
-def _unplaced(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {k: _unplaced(v) for k, v in value.items() if not k.startswith("query_location")}
-    return list(map(_unplaced, value)) if isinstance(value, list) else value
+        return {
+            k: _without_locations(v) for k, v in value.items() if not k.startswith("query_location")
+        }
+    return list(map(_without_locations, value)) if isinstance(value, list) else value

@@ -10,14 +10,10 @@ import attrs
 
 from rowmill import JobError, did_you_mean
 from rowmill_duckdb.connection import Connection, connect
+from rowmill_duckdb.errors import NULL_IN_KEY
 
 Node = dict[str, Any]
 
-NULL_IN_KEY: Final = "concat() was given a null in a key; filter such rows out, or fill it in"
-WOULD_ROUND: Final = (
-    "a decimal would be rounded to match a wider one; give both one type, "
-    "as in CAST(price * count AS DECIMAL(38, 6))"
-)
 _CLOCK_WORDS: Final = frozenset(
     {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
 )
@@ -78,6 +74,15 @@ def _parse(connection: Connection, text: str) -> Any:
         if any(len(each["node"].get("select_list", ())) > 1 for each in statement["statements"]):
             raise JobError("these are several SQL expressions; give one for each field")
     return statement
+
+
+def all_nodes(value: Any) -> Iterator[Node]:
+    """Yield every object in a statement or plan that DuckDB has serialised as JSON."""
+    if isinstance(value, dict):
+        yield value
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, dict | list):
+            yield from all_nodes(item)
 
 
 def _children(node: Any) -> Iterator[Node]:
@@ -151,19 +156,13 @@ def catchable(sql: str) -> str:
 def rounds_unasked(connection: Connection, query: str) -> bool:
     """Say whether DuckDB would drop decimal places to give two wide decimals one type."""
 
-    def nodes(value: Any) -> Iterator[Node]:
-        if isinstance(value, dict):
-            yield value
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from nodes(item) if isinstance(item, dict | list) else ()
-
     def scale(node: Node) -> float:
         kind = node.get("return_type") or node["value"]["type"]
         return float(kind["type_info"].get("scale", 0) if kind["id"] == "DECIMAL" else "nan")
 
-    written = nodes(json.loads(_scalar(connection, "json_serialize_sql(?)", query)))
+    written = all_nodes(json.loads(_scalar(connection, "json_serialize_sql(?)", query)))
     asked = {node["query_location"] for node in written if node.get("class") == "CAST"}
-    for node in nodes(json.loads(_scalar(connection, "json_serialize_plan(?)", query))):
+    for node in all_nodes(json.loads(_scalar(connection, "json_serialize_plan(?)", query))):
         if node.get("type") == "OPERATOR_CAST" and scale(node) < scale(node["children"][0]):
             place = node["query_location"]
             if place not in asked or place == node["children"][0].get("query_location"):

@@ -7,8 +7,8 @@ from rowmill_files.destination import FileDestination
 from rowmill_files.finding import Finder, NoFilesError
 from rowmill_files.inputs import InputFile
 from rowmill_files.pipes import random_access
+from rowmill_files.scratch import scratch_file
 from rowmill_files.source import FileSource
-from rowmill_files.spool import Spool, scratch_file
 from rowmill_files.store_access import Access, credentials_option, endpoint_option, region_option
 from rowmill_files.text import CHUNK_BYTES, check_encoding, utf8_chunks
 
@@ -20,7 +20,6 @@ __all__ = [
     "Finder",
     "InputFile",
     "NoFilesError",
-    "Spool",
     "check_encoding",
     "credentials_option",
     "endpoint_option",

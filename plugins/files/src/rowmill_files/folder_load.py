@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rowmill import Context, JobError, RunError, Schema, Start
+from rowmill.toolkit import RESET_ADVICE
 from rowmill_files import manifest, paths
 from rowmill_files.folder import Folder, stray
 from rowmill_files.folder_checkpoint import FolderCheckpoint
@@ -57,7 +58,7 @@ class FolderLoad(StagedLoad):
         if self._has_committed:
             return
         if start is Start.RESUME and (flaw := self._checkpoint.flaw):
-            raise JobError(f"{flaw}; undo that, or run 'rowmill reset' to load everything again")
+            raise JobError(f"{flaw}; undo that, or {RESET_ADVICE}")
         self._check(self._folder.committed())
 
     def leftovers(self, schema: Schema) -> str | None:

@@ -6,7 +6,7 @@ from typing import Annotated, Final, TypeVar
 
 import msgspec
 
-from rowmill import RunError
+from rowmill.toolkit import read_versioned
 from rowmill_files.paths import Place, shown, table_folder
 
 FORMAT_VERSION: Final = 1
@@ -101,10 +101,6 @@ class Journal(msgspec.Struct, frozen=True):
 _Record = TypeVar("_Record", Manifest, Journal)
 
 
-class _Versioned(msgspec.Struct):
-    version: int
-
-
 def read_manifest(folder: Place) -> Manifest | None:
     return _read(folder / MANIFEST, Manifest)
 
@@ -137,11 +133,5 @@ def _read(path: Place, kind: type[_Record]) -> _Record | None:
 
 
 def decode(text: bytes, kind: type[_Record], name: str) -> _Record:
-    try:
-        if msgspec.json.decode(text, type=_Versioned).version > FORMAT_VERSION:
-            raise RunError(f"{name} was written by a newer rowmill; upgrade this one")
-        return msgspec.json.decode(text, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        raise RunError(
-            f"{name} is damaged; restore it, or remove the folder and write it again"
-        ) from None
+    remedy = "restore it, or remove the folder and write it again"
+    return read_versioned(text, kind, FORMAT_VERSION, name=name, remedy=remedy)

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any, Final
 
 import attrs
+import msgspec
 
-from rowmill import JobError, RunError
+from rowmill import JobError
+from rowmill.toolkit import RESET_ADVICE, read_versioned
 from rowmill_files.inputs import InputFile
 
 FORMAT_VERSION: Final = 1
@@ -33,6 +35,11 @@ def unfinished(files: Sequence[InputFile], min_age_seconds: float) -> list[Input
     return young + [file for file in fresh if file.has_changed()]
 
 
+class _Position(msgspec.Struct):
+    files: bytes
+    """The packed entries, stored as base64."""
+
+
 @attrs.define
 class Loaded:
     """A file source's position. A file that is removed stays in it, in case it comes back."""
@@ -44,9 +51,7 @@ class Loaded:
     def decode(cls, position: Any, directory: Path) -> "Loaded":
         if position is None:
             return cls(directory, {})
-        if position["version"] > FORMAT_VERSION:
-            raise RunError("its checkpoint was written by a newer rowmill; upgrade this one")
-        entries = _ENTRY.iter_unpack(base64.b64decode(position["files"]))
+        entries = _ENTRY.iter_unpack(read_versioned(position, _Position, FORMAT_VERSION).files)
         return cls(directory, {name: (stamp, content) for name, stamp, content in entries})
 
     def encode(self) -> dict[str, Any]:
@@ -71,8 +76,7 @@ class Loaded:
                 continue
             if old_stamp != _GONE:
                 raise JobError(
-                    f"{file.name} has changed since it was loaded; run 'rowmill reset' to load "
-                    "everything again, or move it away"
+                    f"{file.name} has changed since it was loaded; {RESET_ADVICE}, or move it away"
                 )
             if entry not in moved:
                 new.add(file)

@@ -1,17 +1,28 @@
 """Files as partitions, and reading those, in the run or on a worker."""
 
+import io
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Final
+from typing import Final, Protocol
 
 import attrs
 
 from rowmill import Batch, Context, Reader, RunError, Schema, Source
 from rowmill_files.inputs import InputFile, decompressed
 
-if TYPE_CHECKING:
-    from rowmill_files.source import FileSource
-
 _PARTITION_BYTES: Final = 256 * 2**20
+
+
+class Parser(Protocol):
+    """The part of a `FileSource` that reading a partition needs."""
+
+    @property
+    def incremental(self) -> bool: ...
+
+    def parse(
+        self, stream: io.BufferedIOBase, file: InputFile, schema: Schema, context: Context
+    ) -> Iterator[Batch]: ...
+
+    def sections(self, file: InputFile, size: int) -> Sequence[range]: ...
 
 
 @attrs.define
@@ -34,7 +45,7 @@ def grouped(
     return partitions
 
 
-def cut(source: "FileSource", partition: Partition, size: int) -> Iterator[Partition]:
+def cut(source: Parser, partition: Partition, size: int) -> Iterator[Partition]:
     for group in grouped(partition.table, partition.files, size):
         file = group.files[0]
         sections = source.sections(file, size) if file.size > size else ()
@@ -46,7 +57,7 @@ def cut(source: "FileSource", partition: Partition, size: int) -> Iterator[Parti
 
 
 class PartitionReader(Reader):
-    def __init__(self, source: "FileSource", context: Context) -> None:
+    def __init__(self, source: Parser, context: Context) -> None:
         self._source = source
         self._context = context
         self._size = self._bytes_read = self._rows_read = 0
@@ -76,7 +87,7 @@ class PartitionReader(Reader):
 class Shared(Source):
     """Reads the files that the run has found and described."""
 
-    source: "FileSource"
+    source: Parser
     schemas: Sequence[Schema]
 
     def open(self, context: Context) -> Reader:

@@ -83,6 +83,7 @@ class _FileReader(PartitionReader):
     def __init__(self, source: FileSource, finder: Finder, tables: list[InputTable]) -> None:
         super().__init__(source, finder.context)
         self._finder = finder
+        self._path, self._table = source.path, source.table
         self._tables = tables
         self._files = [file for table in tables for file in table.files]
         self.repeatable = not any(file.pipe for file in self._files)
@@ -101,7 +102,7 @@ class _FileReader(PartitionReader):
 
     @cached_property
     def _reach(self) -> Callable[[str], bool]:
-        return self._finder.reach(self._source.path, self._source.table)
+        return self._finder.reach(self._path, self._table)
 
     def partitions(self, demand: Demand) -> list[Partition]:
         wanted = self._wanted(demand)

@@ -3,8 +3,8 @@
 import attrs
 import polars as pl
 
-from rowmill import Field, Type, column_dtype
-from rowmill.toolkit import Column
+from rowmill import Field, column_dtype
+from rowmill.toolkit import Column, common_type
 
 
 def united(first: Field, second: Field) -> Field:
@@ -12,18 +12,11 @@ def united(first: Field, second: Field) -> Field:
     nullable = first.nullable or second.nullable
     if attrs.evolve(first, nullable=nullable) == attrs.evolve(second, nullable=nullable):
         return attrs.evolve(first, nullable=nullable)
-    types = {first.type, second.type}
-    if types == {Type.INTEGER, Type.DECIMAL}:
-        types = {Type.DECIMAL}
-    return Field(first.name, types.pop() if len(types) == 1 else Type.JSON, nullable=nullable)
+    return Field(first.name, common_type({first.type, second.type}), nullable=nullable)
 
 
 def conformed(column: Column | None, field: Field, rows: int) -> pl.Series:
     """Return a column's values as those of a field that was united with its own."""
     if column is None or (column.field.type is not field.type and not column.values.count()):
         return pl.repeat(None, rows, dtype=column_dtype(field.type), eager=True)
-    if column.field.type is field.type:
-        return column.values
-    if field.type is Type.DECIMAL:
-        return column.text()
-    return Column.from_python(field, column.to_python()).values
+    return column.widen(field.type).values

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rowmill import BadRowError, Batch, Context, Field, RunError, Schema, Writer
-from rowmill.toolkit import Column
-from rowmill_files import CHUNK_BYTES, Spool, scratch_file
+from rowmill.toolkit import Column, Spool
+from rowmill_files import CHUNK_BYTES, scratch_file
 from rowmill_parquet.fields import conformed
 from rowmill_parquet.reading import ParquetReader
 from rowmill_parquet.storage import Storage, stored
@@ -78,7 +78,7 @@ class Encoder(Writer):
         self._rows = 0
         self._scratch = scratch_file(stream)
         self._draft: _RowGroups | None = None
-        self._spool: Spool[tuple[int, list[Column]]] = Spool(stream)
+        self._spool: Spool[tuple[int, list[Column]]] = Spool(scratch_file(stream))
 
     def write(self, batch: Batch) -> None:
         for part, columns in self._context.on_good_rows(batch, _columns):

@@ -10,9 +10,9 @@ import attrs
 import polars as pl
 
 from rowmill import BadRowError, Batch, Context, RunError, Schema, Type, Writer
-from rowmill.toolkit import Column
+from rowmill.toolkit import Column, Spool
 from rowmill_csv.formulas import escaped
-from rowmill_files import Spool
+from rowmill_files import scratch_file
 
 # Of all JSON, only a negative number starts like a formula.
 _NEVER_FORMULAS: Final = (Type.INTEGER, Type.FLOAT, Type.DECIMAL, Type.BOOLEAN, Type.JSON)
@@ -58,7 +58,7 @@ class Encoder(Writer):
         self._separator = separator
         self._escapes = escapes
         self._names = dict.fromkeys(() if schema.open else schema.names)
-        self._spool: Spool[Texts] | None = Spool(stream) if schema.open else None
+        self._spool: Spool[Texts] | None = Spool(scratch_file(stream)) if schema.open else None
         if not schema.open:
             self._write_header()
 
