@@ -9,7 +9,7 @@ import attrs
 import polars as pl
 
 from rowmill import Batch, Field, Op, RunError, Type, Writer
-from rowmill.toolkit import Column
+from rowmill.toolkit import Column, common_type
 from rowmill_sql.destination.columns import NUMBERS, TEMPORAL, TargetColumn
 from rowmill_sql.destination.database import SEQUENCE, Database
 from rowmill_sql.destination.staging import Borrow
@@ -124,6 +124,6 @@ def _field(name: str, types: set[Type], hint: Field | None) -> Field:
 def _common(types: set[Type], hint: Field | None) -> Type:
     if hint and (not types or (hint.type in TEMPORAL and types == {hint.type, Type.TEXT})):
         return hint.type  # a date such as infinity is text in a document
-    if len(types) <= 1:
-        return next(iter(types), Type.TEXT)
-    return Type.DECIMAL if types <= NUMBERS else Type.JSON
+    if Type.FLOAT in types and len(types) > 1 and types <= NUMBERS:
+        return Type.DECIMAL  # A numeric column holds a float's digits too, so JSON is not needed.
+    return common_type(types)
