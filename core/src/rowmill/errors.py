@@ -9,10 +9,11 @@ class RowmillError(Exception):
     """An expected failure: its message names the place and the remedy."""
 
     exit_code = 1
+    """The status with which the command line exits."""
 
 
 class JobError(RowmillError):
-    """The job or the call is wrong, so running it again unchanged cannot help."""
+    """The job or the call is wrong, so a retry cannot help. Each argument is one problem."""
 
     exit_code = 2
 
@@ -25,15 +26,15 @@ class JobError(RowmillError):
 
 
 class RunError(RowmillError):
-    """The job is sound, but the run failed."""
+    """The job is valid, but the run failed."""
 
 
 class UnavailableError(RunError):
-    """A server is away, and has been waited for if that is sensible. Only a follower goes on."""
+    """A server is unavailable. A follower tries again later; any other run fails."""
 
 
 class TransientError(UnavailableError):
-    """A connection was refused or lost. The run is tried again, where that doubles nothing."""
+    """A connection was refused or lost. The run is retried if that cannot duplicate rows."""
 
 
 class BadRowError(RunError):
@@ -41,21 +42,21 @@ class BadRowError(RunError):
 
 
 class NamesError(BadRowError):
-    """Concerns names within a document, which may be data, so only `quoting` gives them."""
+    """An error about field names in a document. Its message omits them, as they may be data."""
 
     quoting = ""
-    """The message for a job that protects nothing."""
+    """The message with the names, which is shown if the job protects nothing."""
 
 
 class OutputClosedError(RowmillError):
-    """The reader of standard output went away, as `head` does."""
+    """The program that reads standard output has closed it, as `head` does."""
 
     exit_code = 0
 
 
 @contextmanager
 def blaming(field: str) -> Iterator[None]:
-    """Have the report of any error raised in here name this field."""
+    """Name this field in the message of any error that is raised in the block."""
     try:
         yield
     except BaseException as error:

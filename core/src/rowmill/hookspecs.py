@@ -28,7 +28,9 @@ API_VERSION: Final = 1
 """Rises when a hook or contract changes so that plugins must too. See `ROWMILL_API` in the docs."""
 
 hookspec = pluggy.HookspecMarker("rowmill")
+"""The decorator that declares a plugin's own hook. See `rowmill_hookspecs`."""
 hookimpl = pluggy.HookimplMarker("rowmill")
+"""The decorator that marks a function as a plugin's implementation of a hook."""
 
 
 @hookspec
@@ -78,14 +80,14 @@ def rowmill_load_jobs(path: Path, registry: Any, keeps_unset: bool) -> Sequence[
     """Load another tool's file or folder as `rowmill.Job`s, or return None if it is not yours.
 
     `registry` is the `rowmill.Registry` of the installed plugins. `keeps_unset` is true when the
-    jobs are only described, so that variables need not be set; pass it to `rowmill.Builder`.
+    jobs are only described, so that variables need not be set; pass it to `host.Builder`.
     """
     raise NotImplementedError
 
 
 @hookspec
 def rowmill_on_event(event: Any) -> None:
-    """Learn of a `rowmill.Event`. The run waits for this, and fails if it raises."""
+    """Receive a `rowmill.Event`. The run waits for this hook, and fails if it raises."""
     raise NotImplementedError
 
 

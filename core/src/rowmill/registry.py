@@ -22,6 +22,8 @@ FILE_MODULE_PREFIX: Final = "_rowmill_file_"
 
 
 class Kind(StrEnum):
+    """The kinds of component that a plugin can provide."""
+
     SOURCE = "source"
     TRANSFORM = "transform"
     DESTINATION = "destination"
@@ -32,6 +34,7 @@ class Kind(StrEnum):
 
     @property
     def hook(self) -> str:
+        """The hook that registers components of this kind, such as `rowmill_sources`."""
         return f"rowmill_{self.name.lower()}s"
 
 
@@ -155,7 +158,7 @@ class Registry:
         self.failures.setdefault(label, f"{type(error).__name__}: {error}")
 
     def results(self, hook: str) -> Iterator[tuple[str, Any]]:
-        """Call each plugin's implementation of a hook that takes no arguments, apart."""
+        """Call each plugin's implementation of a hook, and record any failure in `failures`."""
         for implementation in getattr(self._manager.hook, hook).get_hookimpls():
             try:
                 result = implementation.function()
@@ -205,7 +208,7 @@ class Registry:
         return list(self._declared(kind))
 
     def offers(self, kind: Kind) -> dict[str, list[Offer]]:
-        """Return who provides each name of a kind. More than one is a clash."""
+        """Return the plugins that provide each component of a kind. Two for one name conflict."""
         every = {name: self._offers_of(kind, name) for name in self._declared(kind)}
         return {name: offers for name, offers in every.items() if offers}
 
@@ -219,10 +222,10 @@ class Registry:
         return offers[0].component
 
     def remedy(self, kind: Kind, name: str, guess: str = "") -> str:
-        """Say which package has a missing component, or else return the guess at a misspelling.
+        """Say which package has a missing component, or else return `guess`, a spelling hint.
 
-        Only installed metadata can name it: anyone could have published a name that is guessed.
-        A guessed folder can do no such harm.
+        A package is named only if installed metadata lists it, because anyone could have published
+        a package under a guessed name.
         """
         group = kind.hook.replace("_", ".", 1)
         for point in importlib_metadata.entry_points(group=f"{group}.within", name=name):

@@ -20,6 +20,8 @@ from rowmill.job.names import require_chosen_name
 
 @attrs.frozen
 class Pipeline:
+    """A named load into one destination, which keeps its state. `rowmill.pipeline` makes one."""
+
     pipeline_name: str
     destination: Output
     directory: Path

@@ -55,32 +55,35 @@ class Resource:
 
     @property
     def primary_key(self) -> tuple[str, ...]:
+        """The key fields that were set for a function's or a frame's rows."""
         source = self._source.component
         return source.key if isinstance(source, FunctionSource | FrameSource) else ()
 
     def copy(self, *, binds_in_place: bool = False) -> Self:
-        """Return a resource with the same steps, to which more can be added apart."""
-        twin = copy.copy(self)
-        twin._steps = list(self._steps)
-        twin._binds_in_place = binds_in_place
-        return twin
+        """Return a copy. Steps that are added to the copy do not affect this resource."""
+        duplicate = copy.copy(self)
+        duplicate._steps = list(self._steps)
+        duplicate._binds_in_place = binds_in_place
+        return duplicate
 
     def with_name(self, name: str) -> Self:
-        """Return a copy under another name, by which a source and a pipeline's state know it."""
+        """Return a copy with another name, which identifies it in a source and in stored state."""
         require_chosen_name(name, Path.cwd())
-        twin = self.copy()
-        twin.name = name
-        return twin
+        duplicate = self.copy()
+        duplicate.name = name
+        return duplicate
 
     def __call__(self, *args: Any, **kwargs: Any) -> Self:
-        """Give the function its arguments. A member of a source stays that member."""
+        """Pass arguments to the function. A resource in a group is changed in place."""
         bound = self if self._binds_in_place else self.copy()
         if args or kwargs:
             source = self._source.component
-            if not isinstance(source, FunctionSource) or isinstance(source.function, _Bound):
+            if not isinstance(source, FunctionSource) or isinstance(
+                source.function, _BoundFunction
+            ):
                 raise JobError(f"the resource {self.name!r} has all its arguments already")
             inspect.signature(source.function).bind(*args, **kwargs)
-            bound._change_source(function=_Bound(source.function, *args, **kwargs))
+            bound._change_source(function=_BoundFunction(source.function, *args, **kwargs))
         return bound
 
     def _change_source(self, **changes: Any) -> None:
@@ -162,7 +165,7 @@ class Resource:
         return self
 
     def job(self, outputs: Sequence[Output] = (), **settings: Any) -> Job:
-        """Return the job that running this resource into these destinations would be."""
+        """Return the job that would write this resource to these destinations."""
         if settings.get("on_error", "stop") not in ("stop", "reject"):
             raise JobError("on_error must be 'stop' or 'reject'")
         return Job(
@@ -232,12 +235,12 @@ class Resource:
         return self.to_polars().to_pandas(use_pyarrow_extension_array=True)
 
 
-class _Bound(functools.partial[Any]):
+class _BoundFunction(functools.partial[Any]):
     """A resource's function with its arguments."""
 
 
 def _once(items: Any, name: str) -> Callable[[], Any]:
-    """A used-up iterator would give no rows, and so replace the output with nothing."""
+    """Refuse to read an iterator twice: it would be empty, and so would empty the output."""
     unused = [items]
 
     def function() -> Any:
@@ -245,7 +248,7 @@ def _once(items: Any, name: str) -> Callable[[], Any]:
             raise JobError(f"the iterator of {name!r} was read already; pass its function instead")
         return unused.pop() if isinstance(items, Iterator) else items
 
-    return _Bound(function)
+    return _BoundFunction(function)
 
 
 @overload

@@ -15,7 +15,7 @@ _Arguments = ParamSpec("_Arguments")
 
 
 class ResourceGroup:
-    """Resources by name. Steps added to one, however it was reached, stay with the group."""
+    """The resources of a `@rowmill.source`, by name. Steps added to one stay in the group."""
 
     def __init__(self, name: str, resources: Iterable[Resource]) -> None:
         self.name = name

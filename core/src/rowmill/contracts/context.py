@@ -1,4 +1,4 @@
-"""What a running job lends to each of its components."""
+"""`Context`: how a component reports counts, notes and bad rows to the run."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -31,7 +31,10 @@ class BadRow:
 
 
 class BadRowsError(BadRowError):
-    """Gives the reason for each bad row of a batch, by index, so that none is searched for."""
+    """Names all bad rows of a batch at once, so the engine need not search for them.
+
+    `reasons` maps each row's index to its message.
+    """
 
     def __init__(self, batch: Batch, reasons: Mapping[int, str]) -> None:
         super().__init__(reasons[min(reasons)])
@@ -55,23 +58,31 @@ class Context:
     """One component's view of the run. Each source, step and output has its own."""
 
     job: str = "job"
+    """The job's name."""
     directory: Path = attrs.field(factory=Path.cwd)
     """What relative paths are relative to."""
     counts: Counter[str] = attrs.field(factory=Counter)
+    """The figures that `count` has added up."""
     notes: list[str] = attrs.field(factory=list)
+    """The messages that were passed to `note`."""
     found_rules: set[str] = attrs.field(factory=set)
     """For a step: the rules that it has passed to `found`."""
     on_bad_row: Callable[[BadRow], None] = _stop
+    """What `reject` calls. The engine sets it."""
     may_save: Callable[[str], bool] = lambda _table: True
-    """For a step: false while a rule that protects a table has yet to match, and so may be
-    misspelt. It raises the rule's error once too many rows have waited."""
+    """For a step: whether it may write a table's rows to disk yet.
+
+    This is false while a protecting rule has matched nothing, since the rule may be misspelt. It
+    raises that rule's error once too many rows are waiting.
+    """
     on_note: Callable[[str], None] | None = None
+    """What `note` calls. The engine sets it."""
     dry_run: bool = False
     """Whether rows are only looked at, as by `preview`, so a step must leave no file behind."""
     resumes: bool = False
     """For a step or an output: whether each run brings only the rows that are new."""
     sample_rows: int | None = None
-    """For a source: only so many of each table's first rows are read, so it need study no more."""
+    """For a source: if set, the run reads only this many rows of each table."""
     is_followed: bool = False
     """For a source: whether this job is followed now, or was ever followed or deployed here."""
     brings_changes: bool = False
@@ -79,7 +90,7 @@ class Context:
     replaced_tables: frozenset[str] = frozenset()
     """For an output, from `start` on: the tables that the next round will truncate and refill."""
     selection: str = ""
-    """For an output: the tables that the job names for it, which tell it from the job's others."""
+    """For an output: its `tables` option as text. It tells two outputs of one job apart."""
 
     def count(self, label: str, number: int = 1) -> None:
         """Add to a figure in the run's summary. The label must not come from a row."""
@@ -90,7 +101,7 @@ class Context:
         self.found_rules.add(rule)
 
     def has_matched(self, rule: str) -> bool:
-        """A count of zero is no match, since a misspelt rule gives that too."""
+        """Say whether a rule has matched. A count of zero is no match, as it may be misspelt."""
         return rule in self.found_rules or self.counts[rule] > 0
 
     def note(self, message: str) -> None:

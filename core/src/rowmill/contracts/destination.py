@@ -13,11 +13,11 @@ from rowmill.errors import JobError
 
 
 class Writer(ABC):
-    """Writes what one partition gives for one table. One thread makes all its calls."""
+    """Writes one partition's rows of one table. All its methods are called from one thread."""
 
     @abstractmethod
     def write(self, batch: Batch) -> None:
-        """Write a batch, which is never empty, in whichever form it has."""
+        """Write a batch. It is never empty, and may hold columns or documents."""
 
     def finish(self) -> Any:
         """Make the part durable and return a picklable receipt for the commit."""
@@ -69,7 +69,10 @@ class Load(ResumingLoad, ChangingLoad, DivisibleLoad, ABC):
         return
 
     def abandon(self) -> None:
-        """After Ctrl-C, tell a writer that is stuck to give up. It replaces `abort` and `close`."""
+        """After Ctrl-C, tell a stuck writer to give up.
+
+        It is called instead of `abort` and `close`.
+        """
         return
 
     def close(self) -> None:
@@ -95,5 +98,5 @@ class Destination(ABC):
         """Accept the transformed tables or raise JobError, writing nothing."""
 
     def read_back(self, schemas: Sequence[Schema]) -> Sequence[Source]:
-        """Return sources that give all that it holds of these tables, or raise JobError."""
+        """Return sources that read these tables back from the destination, or raise JobError."""
         raise JobError("this destination does not say how it is read back")

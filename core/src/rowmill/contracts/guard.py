@@ -1,4 +1,4 @@
-"""The contract of a guard, which watches every job that protects anything."""
+"""The contract of a guard, which checks every job that has a protecting step."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -20,19 +20,19 @@ class PlanView:
     """What a guard sees of the plan."""
 
     tables: Mapping[str, Schema]
-    """As the source gives them."""
+    """The schema of each table, as the source gives it."""
     steps: Mapping[str, Sequence[BoundStep]]
     """Each table's steps, in order."""
     remembers: bool
-    """Whether the job's name stands for the same job from run to run."""
+    """Whether the job's name identifies the same job in every run, so that state is kept."""
     has_file: bool
     """Whether commands such as `check` can be run on the job."""
     spell: Callable[[str, str | Sequence[str]], str]
-    """Writes an option and its value as this job's author would: in YAML, as a flag or a call."""
+    """Formats an option and its value for a message: as YAML, a flag or a Python argument."""
 
 
 class AddedStep(NamedTuple):
-    """A step that a guard adds to one table."""
+    """A step that a guard adds to one `table`: its `transform`, and its `label` in messages."""
 
     before: int
     """The index of the job's step that it goes before."""
@@ -42,7 +42,7 @@ class AddedStep(NamedTuple):
 
 
 class StepTrace(NamedTuple):
-    """A batch on its way through one protecting step."""
+    """A batch `before` and `after` one protecting `step`."""
 
     step: Step
     before: Batch
@@ -50,17 +50,17 @@ class StepTrace(NamedTuple):
 
 
 class Violation(NamedTuple):
-    """Why a row must not go on. The reason quotes no value."""
+    """Why a guard refuses a row. The reason must not quote a value."""
 
     reason: str
     concerns_key: bool = False
     """Whether the row's key must be left out of its reject record."""
     fields: Collection[str] = ()
-    """The top-level fields at fault. A change's old image goes on without them, if it can."""
+    """The top-level fields at fault. If possible, a change's old row is kept without them."""
 
 
 class Watch:
-    """A guard at work on one plan. The methods come in the order in which they are called."""
+    """A guard's checks for one plan. The engine calls the methods in the order listed."""
 
     withheld: Collection[str] = ()
     """The tables that no output gets, as known after `amend`."""
@@ -70,38 +70,40 @@ class Watch:
         return ()
 
     def start(self, view: PlanView, saved_state: Any, *, follows: bool) -> None:
-        """See the final plan and what `saved_state` last gave, if any. It may raise JobError."""
+        """Check the final plan, or raise JobError. `saved_state` is from the last commit."""
         return
 
     def accept(self) -> bool:
-        """In `check --accept`, before `start`: take the source as it is, and `commit` that.
+        """For `check --accept`: accept the source's current fields, and save them in `commit`.
 
-        Return whether it must see the rows of tables with an open schema for this.
+        It is called before `start`. Return whether the guard must see the rows of tables that have
+        an open schema.
         """
         return False
 
     def for_workers(self) -> "Guard":
-        """Return a guard that pickles, and watches a worker's rows as this watch would.
+        """Return a picklable guard that checks a worker's rows in the same way.
 
-        It must add the same steps, and needs no file. It is never asked to commit.
+        It must add the same steps and need no file. It is never asked to commit.
         """
         raise JobError("it must see every row in one process")
 
     def before_steps(self, batch: Batch) -> None:
-        """See a batch as it was read. It may raise JobError."""
+        """Check a batch as it was read, or raise JobError."""
         return
 
     def after_steps(self, batch: Batch, traces: Sequence[StepTrace]) -> Mapping[int, Violation]:
-        """Object to rows, by index, that are about to reach the outputs or a step that holds them.
+        """Return the violations in a batch, by row index. These rows become bad rows.
 
-        These become bad rows. Positions tell which rows of the passages they were made from.
+        It is called before rows reach the outputs or a step that holds rows. Match a row with its
+        earlier forms in `traces` by `Batch.positions`.
         """
         return {}
 
     def known_fields(self, table: str) -> Collection[tuple[str, ...]] | None:
-        """For an open schema: give the path of each field that it has let pass without a rule.
+        """For an open schema: return the path of each field that has passed without a rule.
 
-        A last name of ** stands for anything. None means that it cannot tell.
+        A path that ends in `**` covers everything below it. None means that the guard cannot tell.
         """
         return None
 
@@ -114,12 +116,15 @@ class Watch:
         return None
 
     def commit(self) -> None:
-        """Learn that every output has committed a round."""
+        """Called when every output has committed a round."""
         return
 
 
 class Guard(ABC):
-    """A subclass is a `@component` whose options all have defaults, and are keys of a job."""
+    """Checks jobs for leaks. A subclass is a `@component` whose options all have defaults.
+
+    Its options are top-level keys of a job file.
+    """
 
     @abstractmethod
     def watch(self, context: Context) -> Watch:

@@ -18,16 +18,20 @@ class Keys(ABC):
     """Whether the same row may get another key later, so that its old key cannot be found."""
 
     shape: tuple[str, str] | None = None
-    """If its keys are this table's alone: how they start, and a regular expression for the rest."""
+    """The prefix of its keys, and a regular expression for the rest.
+
+    Set it only if no other table or program builds keys that match.
+    """
 
     outline: tuple[str, str] | None = None
-    """The same, for keys that other tables or programs may build too."""
+    """Like `shape`, but other tables or programs may build matching keys too."""
 
     @abstractmethod
     def build(self, batch: Batch) -> pl.Series:
         """Return each row's key as text, never null. Raise BadRowError if a row has none."""
 
     def close(self) -> None:
+        """Release connections and files."""
         return
 
 
@@ -36,4 +40,4 @@ class KeyBuilder(ABC):
 
     @abstractmethod
     def bind(self, schema: Schema) -> Keys:
-        """Fit it to a table, or raise JobError."""
+        """Bind it to a table, or raise JobError."""

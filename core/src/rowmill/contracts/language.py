@@ -12,10 +12,10 @@ from rowmill.errors import BadRowError, JobError
 
 
 class Formula(ABC):
-    """An expression bound to one table. The defaults describe one that may do anything."""
+    """An expression bound to one table. Its defaults are safe for any expression."""
 
     field: Field | None = None
-    """The type of every result, where that is certain. Its name means nothing."""
+    """The type of every result, if that is certain. The field's name is ignored."""
 
     reads: frozenset[str] | None = None
     """The top-level fields that it needs; None for any."""
@@ -46,15 +46,20 @@ class Formula(ABC):
         return Column.from_python(self.field, results) if self.field else Column.infer("", results)
 
     def close(self) -> None:
+        """Release connections and files."""
         return
 
 
 class Expression(ABC):
-    """An expression whose syntax and functions are known to be right."""
+    """A compiled expression, whose syntax and function names have been checked."""
 
     @abstractmethod
     def bind(self, schema: Schema, *, for_key: bool = False) -> Formula:
-        """Fit it to a table, or raise JobError. In a key, joining a null to text is a bad row."""
+        """Bind it to a table, or raise JobError.
+
+        With `for_key`, the result is a destination key, so concatenating a null makes the row a bad
+        row.
+        """
 
 
 class Language(ABC):

@@ -46,10 +46,10 @@ class ResumingLoad:
     """If None, checkpoints are kept in `.rowmill/`, and a crash may deliver rows twice."""
 
     is_behind = False
-    """Whether the next round must commit even if it has no rows, as to drop a column."""
+    """Whether the next round must commit even without rows, for example to drop a column."""
 
     def start(self, start: Start, *, reconciles: bool) -> None:
-        """Learn how the coming rounds relate to earlier rows, or raise JobError. Write nothing.
+        """Prepare for this kind of start, or raise JobError. Write nothing.
 
         With `reconciles`, a commit must remove the rows that were neither written nor marked as
         present in its round.
@@ -62,10 +62,10 @@ class ResumingLoad:
         return
 
     def leftovers(self, schema: Schema) -> str | None:
-        """Name the job's earlier rows that the next commit would keep, and how to remove them.
+        """Describe the job's earlier rows that the next commit would keep, and how to remove them.
 
-        Return None if there are none. It is asked after `start`, of a job that has a new
-        protecting rule. That job stops if the answer is a text, since those rows are unprotected.
+        Return None if there are none. It is called after `start` when the job has a new protecting
+        rule. Any other answer stops the job, because those rows are unprotected.
         """
         return None
 
@@ -102,5 +102,5 @@ class DivisibleLoad:
         return
 
     def collect(self, receipt: Any) -> Any:
-        """Take each worker's receipt as it arrives, in order, and return what `commit` needs."""
+        """Receive each worker's receipt as it arrives, in order. Return what `commit` needs."""
         return receipt

@@ -16,22 +16,24 @@ class Demand:
     limit: int | None = None
     """Only this many rows of each table are wanted at first, so small batches are better."""
     since: Any = attrs.field(default=None, repr=False)
-    """The outputs' position, from an earlier `Reader.position`. None asks for all rows."""
+    """The position to resume from, as `Reader.position` returned it. None asks for all rows."""
     reread: frozenset[str] = frozenset()
     """The tables to read from their start, whatever `since` says. See `Reader.rereads`."""
     shares_end: bool = False
-    """The outputs are at different positions, so this round has several passes. All of them must
-    end at the same position."""
+    """Whether this round has several passes, which must all end at the same position.
+
+    That happens when the outputs have different checkpoints.
+    """
     follow: bool = False
-    """The run does not end, so a round may wait about a second for rows."""
+    """Whether the job is being followed. A round may then wait about a second for rows."""
     full_images: frozenset[str] = frozenset()
     """The tables whose changes must have the whole old row, and leave out no unchanged field."""
     whole_updates: frozenset[str] = frozenset()
     """The tables whose updates should leave out no field, since an output may lack the old row."""
     repeats: bool = False
-    """After a crash, an output may get changes again that it has applied already."""
+    """Whether, after a crash, an output may receive changes that it has already applied."""
     merges: Callable[[str], bool] = lambda _table: False
-    """Whether every output of a table can take a row again without doubling it."""
+    """Whether every output of a table can receive a row again without duplicating it."""
     protects: Callable[[str, str], bool] = lambda _table, _field: False
     """Whether a step protects a table's field. A position must not reveal such a field's values."""
     protects_path: Callable[[str, Sequence[str]], bool] = lambda _table, _path: False
@@ -44,6 +46,7 @@ class Next(Enum):
     """What the engine does after a round."""
 
     END = auto()
+    """There is nothing more to read for now."""
     ROUND = auto()
     """Another round with this reader."""
     REOPEN = auto()
@@ -72,7 +75,7 @@ class ResumingReader:
         return None
 
     def acknowledge(self) -> Next:
-        """Learn that every output has committed the round, and say what comes next."""
+        """Called when every output has committed the round. Return what to do next."""
         return Next.END
 
     def describe(self, position: Any) -> Mapping[str, str]:
@@ -88,11 +91,11 @@ class ResumingReader:
         return None
 
     def recall(self, position: Any) -> None:
-        """Before `reset`, learn an output's position, which may name what `begin` created."""
+        """Called before `reset` with each stored position, which may name what `begin` created."""
         return
 
     def reset(self, *, drop: bool) -> None:
-        """Learn that the next run starts over. With `drop`, remove all that `begin` created."""
+        """Prepare for the next run to start over. With `drop`, remove all that `begin` created."""
         return
 
 

@@ -1,4 +1,4 @@
-"""The contract of a runner, which lends a run other processes or machines."""
+"""The contract of a runner, which runs a job's tasks in other processes or on other machines."""
 
 import threading
 from abc import ABC, abstractmethod
@@ -9,36 +9,39 @@ _Result = TypeVar("_Result")
 
 
 class Crew(ABC):
-    """Workers that make calls. A call pickles, never raises, and does no harm if repeated."""
+    """A pool of workers that run calls.
+
+    A call is picklable, never raises, and is safe to repeat.
+    """
 
     size: int
-    """How many calls it can make at once."""
+    """How many calls it can run at once."""
 
     @abstractmethod
     def on_each(self, call: Callable[[], _Result]) -> Mapping[str, _Result]:
-        """Make a call on every worker, and return the results by the workers' names."""
+        """Run a call on every worker, and return the results by worker name."""
 
     @abstractmethod
     def submit(self, call: Callable[[threading.Event], _Result]) -> Callable[[], _Result]:
         """Start a call on any worker, and return a function that waits for its result.
 
-        If the worker dies, another makes the call. Its event is set once it is not wanted.
+        If the worker dies, another runs the call. Set the call's event to cancel it.
         """
 
     @abstractmethod
     def close(self) -> None:
-        """End the calls that are unfinished, wait until they have ended, and let the workers go.
+        """Cancel the unfinished calls, wait for them to end, and release the workers.
 
-        It may be called again.
+        It may be called more than once.
         """
 
 
 class Runner(ABC):
-    """Where partitions are moved. A subclass is a `@component` whose fields are its options."""
+    """Provides workers. A subclass is a `@component` whose fields are its options."""
 
     @abstractmethod
     def open(self) -> Crew:
-        """Reach the workers, or raise JobError if they are unfit to run a job.
+        """Connect to the workers, or raise JobError if they cannot run a job.
 
-        Calls hold the job's passwords and keys.
+        The calls that they receive contain the job's passwords and keys.
         """

@@ -12,10 +12,10 @@ from rowmill.errors import JobError
 
 
 class Split(NamedTuple):
-    """The work of a reader, cut into pieces that other processes can read in any order."""
+    """A reader's work, divided into partitions that other processes can read in any order."""
 
     source: "Source"
-    """A source that pickles, and opens a reader of the same rows with the same schemas."""
+    """A picklable source that opens a reader of the same rows, with the same schemas."""
     partitions: Sequence[tuple[Any, int]]
     """That reader's partitions, in the order of the rows, each with its rough size in bytes."""
     reordered: Collection[str] = ()
@@ -58,9 +58,10 @@ class Reader(ResumingReader, ChangingReader, DivisibleReader, ABC):
         return False
 
     def partitions(self, demand: Demand) -> Iterable[Any]:
-        """Return the pieces of work, which must pickle, or raise JobError if `demand` is unmet.
+        """Return the units of work, which must be picklable.
 
-        By default there is one partition for each table: its schema.
+        Raise JobError if the reader cannot meet `demand`. By default there is one partition for
+        each table: its schema.
         """
         return self.schemas
 

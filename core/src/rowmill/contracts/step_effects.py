@@ -24,7 +24,7 @@ class StepEffects:
     """Whether it may leave rows out. A step whose `reads` is None need not say so."""
 
     copies_key = False
-    """Whether the key's values pass unchanged, perhaps renamed. A bare key then skips the step."""
+    """Whether key values pass unchanged, perhaps renamed. Key-only rows then skip the step."""
 
     volatile = False
     """Whether the same row may give another result later, as with a lookup or the clock."""
@@ -33,7 +33,7 @@ class StepEffects:
     """Whether it keeps rows back until `finish`, as a total or a sort does."""
 
     veto: str | None = None
-    """The option that lets `finish` fail the run. Planning then requires staged outputs."""
+    """The name of the option by which `finish` may fail the run. Outputs must then be staged."""
 
     locations_read: Collection[str] = ()
     """The files and tables that it reads, as in `Reader.locations`."""
@@ -68,5 +68,5 @@ class StepEffects:
         return self.touches(path[0])
 
     def covers(self, path: Sequence[str]) -> bool:
-        """For a protecting step: say whether it is sure to replace or remove all at this path."""
+        """For a protecting step: say whether it always replaces or removes the whole value here."""
         return not self.follow(path[0])

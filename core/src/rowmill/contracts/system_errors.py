@@ -1,4 +1,4 @@
-"""Telling the machine's failures from a row's, so that no valid row is blamed or rejected."""
+"""Tells system failures, such as a full disk, from bad rows, so no valid row is rejected."""
 
 import errno
 import re
@@ -35,7 +35,7 @@ def concerns_row(error: BaseException) -> bool:
 
 def system_errno(error: BaseException) -> int | None:
     """Return the errno of the resource or network failure behind an error, if there is one."""
-    # Whoever raises BadRowError for a server that is away has decided that the row named it.
+    # A BadRowError caused by an unreachable server means that the row held the server's address.
     wanted = _EXHAUSTED if isinstance(error, BadRowError) else _EXHAUSTED | _UNREACHABLE
     return next((number for number in map(_errno, _causes(error)) if number in wanted), None)
 
@@ -49,7 +49,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _handled_within(error: BaseException) -> BaseException | None:
-    """Leave out an exception that the caller of the whole run happens to be handling."""
+    """Return the error's context, unless it is an exception that rowmill's caller is handling."""
     earlier = error.__context__
     if earlier is None or earlier.__traceback__ is None:
         return None

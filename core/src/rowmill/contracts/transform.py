@@ -16,9 +16,11 @@ class Match(IntEnum):
     """What planning knows about whether a field rule, such as `email`, matches in one table."""
 
     ABSENT = 0
+    """The table has no such field."""
     POSSIBLE = 1
     """Only rows can tell. The step reports a match by `context.found` or a count above zero."""
     FOUND = 2
+    """The table's schema has the field."""
 
 
 class Step(StepEffects, ABC):
@@ -57,7 +59,7 @@ class Transform(ABC):
     """Whether it calls a user's function, whose errors may quote values and are hidden."""
 
     stateless = False
-    """Whether no result depends on earlier rows. Only then are workers used by default."""
+    """Whether results never depend on earlier rows. Only then are workers used by default."""
 
     @abstractmethod
     def bind(self, schema: Schema, context: Context) -> Step:

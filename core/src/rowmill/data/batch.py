@@ -14,25 +14,29 @@ from rowmill.data.values import Row
 from rowmill.errors import blaming
 
 BATCH_ROWS: Final = 10_000
+"""About the most rows that a source should put in one batch."""
 BATCH_BYTES: Final = 4 * 2**20
+"""About the most bytes that a source should put in one batch."""
 
 
 @attrs.frozen(eq=False)
 class Batch:
-    """Rows in the form that their source gave; the other form is made on request.
+    """Some rows of one table, as columns or as documents (dicts).
 
-    A batch is never changed, nor are its documents. Its methods return a new batch, and keep
-    each row's position and mark with it, so a step that uses them need not know of changes.
+    A batch holds the form that its source gave, and converts on request. Never change a batch or
+    its documents. Its methods return a new batch and keep each row's position and mark, so a step
+    that uses them also works on updates and deletes.
     """
 
     schema: Schema
+    """The table that the rows belong to."""
     _rows: pl.DataFrame | list[Row] = attrs.field(repr=False)
     positions: pl.Series = attrs.field(repr=False)
     """Where each row came from. The rows made from one source row or change share a number."""
     marks: Sequence[Mark] | None = attrs.field(default=None, repr=False)
-    """None for a plain read, where every row is a snapshot row."""
+    """Each row's operation, such as insert or delete. None if all are snapshot rows."""
     place: str | None = None
-    """What positions count, such as "users.jsonl, line". If None, the engine numbers the rows."""
+    """What the positions count, such as "users.jsonl, line". If None, they count rows."""
     committed_at: pl.Series | None = attrs.field(default=None, repr=False, kw_only=True)
     """When the source committed each row's change, as UTC datetimes, if it tells."""
 
@@ -49,6 +53,7 @@ class Batch:
 
     @classmethod
     def from_changes(cls, schema: Schema, changes: Iterable[Change]) -> "Batch":
+        """Make a batch of changes. An update becomes its old row, if known, and its new row."""
         rows, marks, positions = [], [], []
         for position, change in enumerate(changes):
             for row, mark in change.images():
@@ -59,6 +64,7 @@ class Batch:
 
     @classmethod
     def truncation(cls, schema: Schema, unchanged: Iterable[str] = ()) -> "Batch":
+        """Make the batch that says a table starts again from empty. See `Op.TRUNCATE`."""
         mark = Mark(Op.TRUNCATE, key_only=True, unchanged=frozenset(unchanged))
         return cls(schema, [{}], _counting(1), [mark])
 
@@ -88,10 +94,12 @@ class Batch:
 
     @property
     def is_columnar(self) -> bool:
+        """Whether the rows are held as columns, and not as documents."""
         return isinstance(self._rows, pl.DataFrame)
 
     @property
     def is_truncation(self) -> bool:
+        """Whether this batch was made by `truncation`."""
         return bool(self.marks and self.marks[0].op is Op.TRUNCATE)
 
     def documents(self) -> list[Row]:
@@ -149,6 +157,7 @@ class Batch:
         return self.take(keep.alias("keep").arg_true())
 
     def head(self, rows: int) -> "Batch":
+        """Return the first rows."""
         return self.take(range(min(rows, len(self))))
 
     def with_documents(self, schema: Schema, rows: list[Row]) -> "Batch":
@@ -178,6 +187,7 @@ class Batch:
         return attrs.evolve(self, place=place, positions=pl.Series(positions, dtype=pl.Int64))
 
     def with_marks(self, marks: Sequence[Mark]) -> "Batch":
+        """Return the same rows with these marks, one for each row."""
         return attrs.evolve(self, marks=marks)
 
     def locate(self, index: int) -> str:

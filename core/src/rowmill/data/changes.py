@@ -8,14 +8,18 @@ from rowmill.data.values import Row
 
 
 class Op(StrEnum):
-    """What a row asks of a destination."""
+    """What a destination must do with a row."""
 
     SNAPSHOT = "snapshot"
+    """The row comes from reading the whole table."""
     INSERT = "insert"
+    """The row is new."""
     UPDATE = "update"
+    """The row as it is after an update."""
     BEFORE = "before"
     """The old image of the update at the same position, for finding its old destination key."""
     DELETE = "delete"
+    """The row was deleted. It may hold only its key."""
     PRESENT = "present"
     """The row still exists and needs no writing. Such rows fill batches of their own."""
     TRUNCATE = "truncate"
@@ -24,12 +28,13 @@ class Op(StrEnum):
 
     @property
     def is_old(self) -> bool:
+        """Whether the row shows the state before a change."""
         return self in (Op.BEFORE, Op.DELETE)
 
 
 @attrs.frozen
 class Mark:
-    """What travels beside one row of a batch of changes."""
+    """The operation of one row in a batch of changes, and which fields the row lacks."""
 
     op: Op
     key_only: bool = False
@@ -43,7 +48,12 @@ class Mark:
 
 @attrs.frozen(kw_only=True)
 class Change:
-    """One event as a change source reports it. A delete has only `before`."""
+    """One insert, update or delete, as a change source reports it.
+
+    `before` is the old row and `after` the new one. A delete has only `before`. Set
+    `before_is_key_only` if the old row holds nothing but its key. `unchanged` names the fields that
+    the source left out of `after` because they kept their value.
+    """
 
     op: Op
     before: Row | None = attrs.field(default=None, repr=False)

@@ -1,4 +1,4 @@
-"""Keeping indexes, foreign keys and origins true to the fields that steps rename or remove."""
+"""Updates indexes, foreign keys and origins when a step renames or removes fields."""
 
 from collections.abc import Callable, Iterable, Mapping
 
@@ -15,9 +15,10 @@ def after_step(
     follow: Callable[[str], tuple[str, ...]],
     keeps_distinct: Callable[[str], bool],
 ) -> dict[str, Schema]:
-    """Return the schemas that change once a step has made `result` of one.
+    """Return the schemas that change when a step turns the schema of `table` into `result`.
 
-    `referring` names the tables that may have a foreign key to it. What lost a field is left out.
+    `referring` names the tables that may have a foreign key to it. An index or foreign key that has
+    lost a field is left out.
     """
 
     def renamed(names: Iterable[str]) -> tuple[str, ...]:

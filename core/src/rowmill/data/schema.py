@@ -36,30 +36,35 @@ class Field:
     name: str
     type: Type
     nullable: bool = attrs.field(default=True, kw_only=True)
+    """Whether a value may be null."""
     source_type: str | None = attrs.field(default=None, kw_only=True)
     precision: int | None = attrs.field(default=None, kw_only=True)
+    """The number of digits that the source declares, if any."""
     scale: int | None = attrs.field(default=None, kw_only=True)
+    """The number of digits after the decimal point that the source declares, if any."""
     length: int | None = attrs.field(default=None, kw_only=True)
+    """The greatest length that the source allows, if it has a limit."""
     copied_key_part: int | None = attrs.field(default=None, kw_only=True, eq=False, repr=False)
     """The index of the key field that this is a copy of, and so can stand in for."""
     always_null: bool = attrs.field(default=False, kw_only=True, eq=False, repr=False)
     """Whether a step sets it to null in every row."""
     details: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True, eq=False, repr=False)
-    """What a destination of the source's kind needs beside `source_type` to make it again."""
+    """What a database of the same kind needs, besides `source_type`, to recreate the column."""
 
     def named(self, name: str) -> "Field":
+        """Return the same field under another name."""
         return attrs.evolve(self, name=name)
 
 
 class Index(NamedTuple):
-    """Fields that the source looks rows up by."""
+    """An index of the source table: its `fields`, and whether it is `unique`."""
 
     fields: tuple[str, ...]
     unique: bool = False
 
 
 class ForeignKey(NamedTuple):
-    """Fields that hold the values of `references` in a table of the same job."""
+    """A foreign key: `fields` refer to the fields `references` of `table`, in the same job."""
 
     fields: tuple[str, ...]
     table: str
@@ -72,10 +77,10 @@ def _as_tuple(fields: Iterable[Field]) -> tuple[Field, ...]:
 
 @attrs.frozen
 class Schema:
-    """A table's name, fields and key.
+    """A table's name, fields and primary key.
 
-    In an *open* schema rows may hold any fields, and `fields` are only hints: what the rows
-    held before a step that the planner cannot see into.
+    In an *open* schema, such as that of a JSON file, rows may hold any fields. `fields` are then
+    only hints, for example the columns that the rows had before a Python function changed them.
     """
 
     table: str
@@ -83,12 +88,15 @@ class Schema:
     key: tuple[str, ...] = attrs.field(default=(), kw_only=True)
     open: bool = attrs.field(default=False, kw_only=True)
     database: str | None = attrs.field(default=None, kw_only=True)
+    """The source database that holds the table, if there is one."""
     namespace: str | None = attrs.field(default=None, kw_only=True)
+    """The database schema that holds the table, such as `public`, if there is one."""
     indexes: tuple[Index, ...] = attrs.field(default=(), kw_only=True, eq=False, repr=False)
+    """The source's indexes. They are current in `bind` and `plan`, but may be stale in a batch."""
     foreign_keys: tuple[ForeignKey, ...] = attrs.field(
         default=(), kw_only=True, eq=False, repr=False
     )
-    """Planning keeps both up to date for `bind` and `plan`; in a batch they may be stale."""
+    """The source's foreign keys. Like `indexes`, they may be stale in a batch."""
     source_columns: frozenset[str] | None = attrs.field(
         default=None, kw_only=True, eq=False, repr=False
     )
@@ -108,10 +116,12 @@ class Schema:
 
     @cached_property
     def by_name(self) -> dict[str, Field]:
+        """The fields, by name."""
         return {field.name: field for field in self.fields}
 
     @property
     def names(self) -> list[str]:
+        """The names of the fields, in order."""
         return list(self.by_name)
 
     def certain(self, name: str) -> Field | None:
@@ -134,4 +144,5 @@ class Schema:
         return attrs.evolve(self, fields={**self.by_name, field.name: field}.values())
 
     def opened(self) -> "Schema":
+        """Return the same schema as an open one, whose rows may hold any fields."""
         return attrs.evolve(self, open=True)

@@ -13,6 +13,7 @@ import attrs
 from rowmill.errors import BadRowError
 
 Row = dict[str, Any]
+"""One row: a dict from field names to values."""
 
 MAX_DEPTH: Final = 128
 TOO_DEEP: Final = f"a value is nested more than {MAX_DEPTH} levels deep; flatten it first"
@@ -38,6 +39,7 @@ class JsonNull:
 
 
 JSON_NULL: Final = JsonNull()
+"""The JSON value `null` in a JSON column, as distinct from SQL's NULL, which is None."""
 
 
 class SpelledDecimal(Decimal):

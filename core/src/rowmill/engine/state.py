@@ -35,6 +35,7 @@ class LocalState:
         return path
 
     def load(self) -> dict[str, Any]:
+        """Return the contents of the job's `state.json`, or an empty dict if there is none."""
         try:
             stored = self._file.read_bytes()
         except FileNotFoundError:
@@ -45,6 +46,7 @@ class LocalState:
         )
 
     def update(self, **values: Any) -> None:
+        """Set these members of `state.json`, and replace the file atomically."""
         state = {**self.load(), **values, "version": FORMAT_VERSION}
         replace_file(self.create(self._file.name), json.dumps(state, indent=1).encode())
 

@@ -30,7 +30,7 @@ BASES: Final[dict[Kind, type]] = {
     Kind.RUNNER: Runner,
 }
 KINDS: Final = {base: kind for kind, base in BASES.items()}
-_UNDECLARED: Final = type(attrs.field())  # what an option stays without the decorator
+_UNDECLARED: Final = type(attrs.field())  # an option's type if @component is missing
 
 
 class PlacedError(JobError):
@@ -42,17 +42,18 @@ class PlacedError(JobError):
 
 
 class Problems:
-    """Gathers problems so that the user sees them all in one go."""
+    """Collects a job's problems, so that the user sees them all at once."""
 
     def __init__(self) -> None:
         self.placed: list[tuple[Where, str]] = []
 
     def add(self, where: Where, problem: str) -> None:
+        """Record a problem at a path of keys, such as `("steps", 0, "with")`."""
         self.placed.append((where, problem))
 
     @contextmanager
     def at(self, *where: str | int, prefix: str = "") -> Iterator[None]:
-        """Note a JobError raised in here, and carry on after the block."""
+        """Record a JobError that is raised in the block, and continue after it."""
         try:
             yield
         except JobError as error:
@@ -63,12 +64,14 @@ class Problems:
     def unknown_keys(
         self, given: Mapping[str, Any], known: Collection[str], noun: str = "key"
     ) -> None:
+        """Record each key that is not known, with a spelling hint."""
         for key in given:
             if key not in known:
                 hint = did_you_mean(str(key), known) or f" (known: {', '.join(known) or 'none'})"
                 self.add((key,), f"unknown {noun} {_shown(key)}{hint}")
 
     def raise_any(self) -> None:
+        """Raise one JobError with all the problems, if there are any."""
         if self.placed:
             raise PlacedError(*self.placed)
 
@@ -114,7 +117,7 @@ class Builder:
         return self._instance(component, given, expanded=False)
 
     def guards(self, given: Mapping[str, Any], others: Collection[str] = ()) -> dict[str, Guard]:
-        """Build the guards whose options are among a job's keys. Only `others` may be there too."""
+        """Build the guards from a job's top-level keys. `others` are the other keys allowed."""
         if given.keys() <= set(others):
             return {}
         problems, guards = Problems(), {}
@@ -186,7 +189,7 @@ class Builder:
             with attrs.validators.disabled() if unset else nullcontext():
                 return component(**values)
         except (JobError, ValueError, TypeError) as error:
-            for value in unset:  # it is needed after all
+            for value in unset:  # Report the unset variable, which is the likely cause.
                 expand(value, self.variables)
             if isinstance(error, JobError):
                 raise

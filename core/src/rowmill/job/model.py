@@ -20,27 +20,27 @@ OnError = Literal["stop", "reject"]
 
 
 def is_called(schema: Schema, name: str) -> bool:
-    """A table may be named with or without its database schema."""
+    """Say whether a name means this table, with or without its database schema."""
     bare = schema.table.removeprefix(f"{schema.namespace}.")
     return fold_name(name) in map(fold_name, (schema.table, bare, f"{schema.namespace}.{bare}"))
 
 
 @attrs.frozen(kw_only=True, eq=False)
 class Route:
-    """A named share of a job's steps and outputs, for formats that have one job for each table."""
+    """A named group of a job's steps and outputs, for formats with one job file per table."""
 
     name: str
     takes: Callable[[Schema], bool]
-    """Whether a table, as the source describes it, goes this way."""
+    """Whether the route applies to a source table."""
     selection: Mapping[str, str] = attrs.field(factory=dict)
-    """The server, db, schema and table that it asks for, as the user wrote them."""
+    """The server, db, schema and table that it selects, as the user wrote them."""
     optional: bool = False
-    """Whether it may take no table."""
+    """Whether it may match no table."""
 
 
 @attrs.frozen(kw_only=True)
 class Part:
-    """What a job says about any of its components."""
+    """The settings that a job's source, steps and outputs have in common."""
 
     uses: str
     label: str
@@ -57,10 +57,11 @@ class Part:
 
     @property
     def place(self) -> str:
+        """Its file, line and label, for messages."""
         return f"{self.origin}: {self.label}" if self.origin else self.label
 
     def takes(self, schema: Schema) -> bool:
-        """Say whether it applies to a table, as the source describes that."""
+        """Say whether it applies to a source table."""
         if self.route:
             return self.route.takes(schema)
         return self.tables is None or any(is_called(schema, name) for name in self.tables)
@@ -68,11 +69,15 @@ class Part:
 
 @attrs.frozen(kw_only=True)
 class JobSource(Part):
+    """A job's source: the `component`, with its label and where it was declared."""
+
     component: Source
 
 
 @attrs.frozen(kw_only=True)
 class JobStep(Part):
+    """One step of a job: the transform `component`, and the tables that it applies to."""
+
     component: Transform
     optional: bool = False
     """Whether its rules may match nothing."""
@@ -80,16 +85,22 @@ class JobStep(Part):
 
 @attrs.frozen(kw_only=True)
 class JobOutput(Part):
+    """One output of a job: the destination `component`, and the tables that it receives."""
+
     component: Destination
 
 
 @attrs.frozen(kw_only=True, eq=False)
 class Job:
+    """A validated job: one source, its steps and its outputs. `load_jobs` returns these."""
+
     name: str = attrs.field(validator=lambda _job, _field, name: require_name(name))
+    """The name under which its state and checkpoints are stored."""
     source: JobSource
     steps: tuple[JobStep, ...] = ()
     outputs: tuple[JobOutput, ...] = ()
     on_error: OnError = "stop"
+    """Whether a bad row stops the run or is rejected."""
     saves_rejects: bool = True
     """Whether rejected rows are listed in a file, or only counted."""
     retries: int = 4
@@ -97,12 +108,15 @@ class Job:
     directory: Path = attrs.field(factory=Path.cwd)
     """What relative paths are relative to, and where `.rowmill/` is kept."""
     remembers: bool = True
-    """Whether the name stands for the same job from run to run, so that state applies."""
+    """Whether the name identifies the same job in every run, so that its state is kept."""
     guards: Mapping[str, Guard] = attrs.field(factory=dict)
     """The guards that it gives options to, by name. The others have their defaults."""
     made_in: Literal["file", "pipe", "python"] = "file"
+    """How the job was written, so that messages can give advice in the same form."""
     secrets: Secrets = attrs.field(factory=Secrets, repr=False)
+    """The values to redact from messages."""
     registry: Registry = attrs.field(factory=installed_once, repr=False)
+    """The plugins that the job uses."""
 
     @property
     def is_sensitive(self) -> bool:

@@ -31,6 +31,7 @@ class Option(NamedTuple):
 
 
 def options_of(component: type) -> dict[str, Option]:
+    """Return the options that a component's class declares, by name."""
     if not attrs.has(component):
         return {}
     attrs.resolve_types(component)
@@ -109,7 +110,7 @@ def make_converter(
     """Make a converter that hands components and option groups to `nested`."""
     converter = cattrs.Converter(detailed_validation=False)
 
-    def several(value: Any, kind: Any) -> tuple[Any, ...]:
+    def to_tuple(value: Any, kind: Any) -> tuple[Any, ...]:
         items = value if isinstance(value, list | tuple | set | frozenset) else [value]
         return tuple(converter.structure(item, get_args(kind)[0]) for item in items)
 
@@ -118,7 +119,7 @@ def make_converter(
             raise _wrong(kind)
         return {key: converter.structure(item, get_args(kind)[1]) for key, item in value.items()}
 
-    def either(value: Any, kind: Any) -> Any:
+    def to_union(value: Any, kind: Any) -> Any:
         if value is None and NoneType in get_args(kind):
             return None
         arms = alternatives(kind)
@@ -135,9 +136,9 @@ def make_converter(
     hooks: list[tuple[Callable[[Any], bool], Callable[[Any, Any], Any]]] = [
         (lambda kind: kind is Any or get_origin(kind) is Callable, lambda value, _: value),
         (lambda kind: get_origin(kind) is Literal, _choice),
-        (lambda kind: get_origin(kind) is tuple, several),
+        (lambda kind: get_origin(kind) is tuple, to_tuple),
         (lambda kind: get_origin(kind) in (dict, Mapping), mapping),
-        (lambda kind: get_origin(kind) in (Union, UnionType), either),
+        (lambda kind: get_origin(kind) in (Union, UnionType), to_union),
         (is_nested, nested),
     ]
     for applies, hook in hooks:

@@ -29,6 +29,8 @@ _NUMBER: Final = re.compile(r"-?(?:0|[1-9][0-9]{0,99})((?:\.[0-9]+)?(?:[eE][-+]?
 
 @attrs.frozen
 class YamlFile:
+    """A parsed YAML file: its `name`, its `value`, and the `lines` on which its keys are."""
+
     name: str
     value: Any = attrs.field(repr=False)
     lines: dict[Where, int]
@@ -41,6 +43,7 @@ class YamlFile:
 
 
 def read_yaml(path: Path) -> YamlFile:
+    """Read a YAML 1.2 file, or raise JobError with the line of the mistake."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -91,7 +94,7 @@ class _Builder:
     def _error(self, event: Any, problem: str) -> JobError:
         return JobError(f"{self._name}:{event.start_mark.line + 1}: {problem}")
 
-    def _spend(self, event: Any, depth: int) -> None:
+    def _check_limits(self, event: Any, depth: int) -> None:
         self._values += 1
         if depth > MAX_DEPTH:
             raise self._error(event, f"nested more than {MAX_DEPTH} levels deep, the limit")
@@ -101,7 +104,7 @@ class _Builder:
             )
 
     def _value(self, event: Any, where: Where) -> Any:
-        self._spend(event, len(where))
+        self._check_limits(event, len(where))
         self.lines.setdefault(where, event.start_mark.line + 1)
         if isinstance(event, events.AliasEvent):
             if event.anchor not in self._anchors:
@@ -140,7 +143,7 @@ class _Builder:
         return own
 
     def _copy(self, value: Any, event: Any, depth: int) -> Any:
-        self._spend(event, depth)
+        self._check_limits(event, depth)
         if isinstance(value, dict):
             return {key: self._copy(item, event, depth + 1) for key, item in value.items()}
         if isinstance(value, list):

@@ -26,6 +26,7 @@ class FunctionStep(RowTransform):
     runs_user_code = True
 
     def apply(self, row: Row) -> Row | Iterator[Row] | None:
+        """Call the function on one row, as a map, a filter or a generator of rows."""
         result = self.function(row)
         if self.role == "map":
             if type(result) is dict:
@@ -56,6 +57,7 @@ class FunctionSource(Source):
     runs_user_code = True
 
     def open(self, context: Context) -> Reader:
+        """Return a reader of the function's rows."""
         return _FunctionReader(self, context)
 
 

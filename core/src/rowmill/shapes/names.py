@@ -38,6 +38,7 @@ class NameTransform(Transform):
         return False
 
     def bind(self, schema: Schema, context: Context) -> Step:
+        """Return the step for one table. Subclasses need not override this."""
         return _NameStep(self, schema, context)
 
 

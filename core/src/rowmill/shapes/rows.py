@@ -11,7 +11,7 @@ from rowmill.data.values import Row, own_row
 
 
 class RowTransform(Transform):
-    """Transforms one row at a time. Each row is the transform's own, to change as it likes."""
+    """Transforms one row at a time. It gets a copy of each row, which it may change."""
 
     @abstractmethod
     def apply(self, row: Row) -> Row | list[Row] | Iterator[Row] | None:
@@ -22,6 +22,7 @@ class RowTransform(Transform):
         return schema.opened()
 
     def bind(self, schema: Schema, context: Context) -> Step:
+        """Return the step for one table. Subclasses need not override this."""
         return _RowStep(self, schema, context)
 
 

@@ -1,4 +1,4 @@
-"""The values shape: series to series, wherever the selected fields are."""
+"""`ValueTransform`: replaces the values of selected fields, one Polars series at a time."""
 
 from abc import abstractmethod
 from collections import defaultdict
@@ -43,18 +43,18 @@ class ValueTransform(Transform):
 
     @abstractmethod
     def apply(self, values: pl.Series, field: Field) -> pl.Series:
-        """Return one result for each value. Inside documents, `field` is named as the rule."""
+        """Return one result for each value. For documents, `field` has the name of the rule."""
 
     def keeps_distinct_in(self, name: str) -> bool:
-        """Say so for one top-level field, where `keeps_distinct` is not the same for all."""
+        """Answer `keeps_distinct` for one top-level field, if it differs between fields."""
         return self.keeps_distinct
 
     def companion(self) -> str | None:
-        """Name a top-level field that results depend on too. `apply_with` is then called."""
+        """Name another top-level field that results depend on. `apply_with` is then called."""
         return None
 
     def apply_with(self, values: pl.Series, field: Field, companion: Column) -> pl.Series:
-        """As `apply`, given the companion's value in the row of each."""
+        """Like `apply`, with the companion field's value from each value's row."""
         return self.apply(values, field)
 
     def output(self, field: Field) -> Field:
@@ -70,6 +70,7 @@ class ValueTransform(Transform):
         return False
 
     def bind(self, schema: Schema, context: Context) -> Step:
+        """Return the step for one table. Subclasses need not override this."""
         if not self.fields:
             raise JobError("'fields' is empty; name at least one field")
         return _ValueStep(self, schema, context)
@@ -120,7 +121,7 @@ class _ValueStep(FieldwiseStep):
         return kept + [(target, True) for target in targets or [name]]
 
     def _overwritten(self, names: Collection[str], parent: Spot) -> set[str]:
-        """Find the unselected fields whose place a sibling's result takes."""
+        """Find the unselected fields that another field's result overwrites."""
         rules = (rule for name in names for rule in parent.child(name).rules)
         targets = (target for rule in rules for target in self._transform.targets(rule))
         return {target for target in targets if not parent.child(target).rules}
@@ -213,7 +214,7 @@ class _ValueStep(FieldwiseStep):
         return batch.with_documents(self.schema, rows)
 
     def _with_plain_texts(self, rows: Sequence[Row]) -> list[Row] | None:
-        """Do field by field, in a fraction of the time, what `_object` does to top-level texts."""
+        """A fast path for `_object`, for when every selected value is top-level text."""
         is_simple = Type.TEXT in self._transform.accepts and not (self._moves or self._companions)
         if not is_simple or (spots := self._few_selected(rows)) is None:
             return None
@@ -224,7 +225,7 @@ class _ValueStep(FieldwiseStep):
         ):
             return None
         copies = list(map(dict.copy, rows))
-        for name, spot in spots.items():  # all first, since a rule has matched even if a row fails
+        for name, spot in spots.items():  # Count first: a rule has matched even if a row fails.
             self._hit(spot.rules, len(rows) - texts[name].count(None))
         for name in spots:
             filled = [text is not None for text in texts[name]]

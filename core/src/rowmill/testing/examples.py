@@ -26,7 +26,10 @@ _ABSENT: Final = object()
 
 
 class Outcome(NamedTuple):
-    """One test of a job file. It has passed if there are no differences."""
+    """The result of one test in a job file, with its `name` and `origin` (file and line).
+
+    The test has passed if there are no `differences`.
+    """
 
     name: str
     origin: str

@@ -23,6 +23,7 @@ SAMPLE_ROWS: Final[Sequence[Row]] = (
     {"id": 4, "name": "Ada Stone", "email": "stone@example.com", "age": 0},
     {"id": 5, "name": "Di Woods", "email": "di@example.org", "age": 41},
 )
+"""Five invented people, with `id`, `name`, `email` and `age`: the checks' default rows."""
 _UNUSUAL_TEXT: Final = "Zoë Groß e\u0301 İ 東京 مرحبا 🙂 \"a\", 'b' \\ %s\n\u2028."
 
 Form = Literal["columns", "documents", "documents without a schema"]

@@ -1,4 +1,4 @@
-"""What a run tells its listeners as it goes. Batches in events are raw: keep them in memory."""
+"""The events of a run. Their batches may hold unprotected rows, so never save them."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -18,11 +18,15 @@ class RunningFollower(Protocol):
     """What a listener can do with a `Follower`, which the engine does not import."""
 
     path: Path | None
+    """The job file or folder that is being followed, if there is one."""
     shows_sensitive: bool
+    """Whether error messages may quote values from rows."""
 
-    def reports(self) -> dict[Job, JobReport]: ...
+    def reports(self) -> dict[Job, JobReport]:
+        """Return what each job has committed so far."""
 
-    def switch(self, jobs: Sequence[Job]) -> list[Job]: ...
+    def switch(self, jobs: Sequence[Job]) -> list[Job]:
+        """Replace running jobs by new versions of them. See `Follower.switch`."""
 
 
 @attrs.frozen(eq=False)
@@ -41,7 +45,7 @@ class Following(Event):
 
 @attrs.frozen(eq=False)
 class Progress(Event):
-    """So many rows have been read, of about so many if the source can tell."""
+    """`read` rows have been read. `expected` is the source's estimate of the total, or None."""
 
     read: int
     expected: int | None
@@ -49,7 +53,7 @@ class Progress(Event):
 
 @attrs.frozen(eq=False)
 class Noted(Event):
-    """A component has made a note for the summary. A follower prints it at once."""
+    """The component called `label` added `text` to the summary. A follower prints it at once."""
 
     label: str
     text: str
@@ -64,7 +68,7 @@ class BatchRead(Event):
 
 @attrs.frozen(eq=False)
 class StepApplied(Event):
-    """A step has transformed a batch."""
+    """The step `part` has turned the batch `before` into `after`, in `seconds`."""
 
     part: JobStep
     before: Batch
@@ -76,7 +80,7 @@ class StepApplied(Event):
 
 @attrs.frozen(eq=False)
 class RowRejected(Event):
-    """A bad row was set aside."""
+    """The component `part` rejected the row at `place` in `table`, for this `reason`."""
 
     part: Part
     table: str
@@ -104,7 +108,7 @@ class Committed(Event):
 
 @attrs.frozen(eq=False)
 class Retrying(Event):
-    """A server is away, so the job will be tried again."""
+    """A server is unavailable, so the job will be retried."""
 
     reason: str
     seconds: float
@@ -119,7 +123,7 @@ class RunEnded(Event):
     """What the job committed."""
     seconds: float
     failure: str | None
-    """Why it did not finish, in words that may be saved."""
+    """Why the job did not finish, or None. The text is safe to log."""
 
 
 Listener = Callable[[Event], None]

@@ -7,6 +7,8 @@ import attrs
 
 @attrs.define
 class Counts:
+    """How many rows were read, written, filtered, rejected and deleted."""
+
     read: int = 0
     written: int = 0
     filtered: int = 0
@@ -33,6 +35,8 @@ class Activity:
 
 @attrs.define
 class JobReport:
+    """What one job did: the counts for each table, and what each component reported."""
+
     name: str
     tables: dict[str, Counts] = attrs.field(factory=dict)
     activities: list[Activity] = attrs.field(factory=list)
@@ -73,33 +77,42 @@ class Report:
     """The summary of a run of one or more jobs."""
 
     jobs: list[JobReport]
+    """The report of each job."""
     seconds: float
+    """How long the run took."""
 
     @property
     def total(self) -> Counts:
+        """The counts of all jobs together."""
         return _total([job.total for job in self.jobs])
 
     @property
     def read(self) -> int:
+        """The number of rows read."""
         return self.total.read
 
     @property
     def written(self) -> int:
+        """The number of rows written."""
         return self.total.written
 
     @property
     def filtered(self) -> int:
+        """The number of rows that steps filtered out."""
         return self.total.filtered
 
     @property
     def rejected(self) -> int:
+        """The number of bad rows that were rejected."""
         return self.total.rejected
 
     @property
     def deleted(self) -> int:
+        """How many of the written changes were deletes."""
         return self.total.deleted
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the report as plain JSON values."""
         jobs = [attrs.asdict(job) for job in self.jobs]
         return {**attrs.asdict(self.total), "seconds": round(self.seconds, 3), "jobs": jobs}
 
