@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Final
 
 import psycopg2
@@ -19,6 +19,7 @@ WHERE current_setting(name, true) IS NOT NULL"""
 _SETTINGS: Final = SETTINGS | {"idle_session_timeout": "0"}
 LOCK_TIMEOUT: Final = "set a longer wait in 'url', as in ?options=-c%20lock_timeout%3D1h"
 _LOCK_SECONDS: Final = 300
+_BEHIND_MIGRATION: Final = "SET lock_timeout = '1s'"
 _OWN_LOCK_SECONDS: Final = """
 SELECT setting::float8 / 1000 FROM pg_catalog.pg_settings
 WHERE name = 'lock_timeout' AND source = 'client' AND setting <> '0'"""
@@ -35,6 +36,7 @@ class Server:
 
     def __init__(self, url: str, context: Context) -> None:
         self._url, self._context = url, context
+        self._has_snapshot = False
         self.session = PostgresSession(url, context)
         self.conninfo = conninfo(url, context.directory)
         self.version: int = self.session.connection.server_version
@@ -65,6 +67,8 @@ class Server:
             failed = failure(error)
             if failed.is_transient:
                 raise lost(failed.text) from None
+            if error.pgcode == _LOCKED_OUT and self._has_snapshot:
+                raise TransientError("a migration waited for the snapshot; run again") from None
             if error.pgcode == _LOCKED_OUT:
                 raise TransientError(
                     f"another transaction kept a followed table or the publication locked for "
@@ -72,6 +76,21 @@ class Server:
                 ) from None
             text = failed.code if on_rows and not failed.is_outage else failed.text
             raise RunError(f"PostgreSQL reported: {text}") from None
+
+    @contextmanager
+    def beside_snapshot(self) -> Iterator[None]:
+        """A wait for a table is then a deadlock that the server cannot see, so it is cut short.
+
+        This connection would queue behind a migration, which waits for the snapshot's locks.
+        """
+        self.fetch(_BEHIND_MIGRATION)
+        self._has_snapshot = True
+        try:
+            yield
+        finally:
+            self._has_snapshot = False
+            with suppress(RunError):  # a connection that has failed is not used again
+                self.fetch("SET lock_timeout = %s", [self.settings["lock_timeout"]])
 
     def snapshot_session(self, exported: str | None) -> PostgresSession:
         return _SnapshotSession(self._url, self._context, self.settings, exported)

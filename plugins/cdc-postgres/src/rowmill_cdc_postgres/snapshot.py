@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing
+from typing import Final
 
 from rowmill import Batch, TransientError
 from rowmill_cdc_postgres.catalog import Followed
 from rowmill_cdc_postgres.replication import Replication
 from rowmill_cdc_postgres.server import Server
 from rowmill_sql.selection import Request
+
+_BOUNDS: Final = "SELECT pg_get_partition_constraintdef(%s)"
 
 
 class Snapshot:
@@ -25,7 +28,8 @@ class Snapshot:
             found = {selection.name: selection.schema for selection in self._session.plan(request)}
             if any(found.get(name) != table.schema for name, table in tables.items()):
                 raise TransientError("a table was altered just as its snapshot began; run again")
-            stack.pop_all()
+            stack.enter_context(server.beside_snapshot())
+            self._stack = stack.pop_all()
         self._server = server
 
     def read(
@@ -36,9 +40,10 @@ class Snapshot:
             yield from self._session.read(table.selection, first_rows)
         for oid in sorted(parts or ()):
             # The bounds spare the server a scan of the other partitions.
-            [(bounds,)] = self._server.fetch("SELECT pg_get_partition_constraintdef(%s)", [oid])
+            with self._server.translating():
+                [(bounds,)] = self._session.catalog.fetch(_BOUNDS, [oid])
             part = table.selection.within(f"tableoid = {oid} AND {bounds or 'true'}")
             yield from self._session.read(part)
 
     def close(self) -> None:
-        self._session.close()
+        self._stack.close()
