@@ -1,11 +1,15 @@
 """A migration that meets a reader is no reason to give up."""
 
 from contextlib import closing
+from pathlib import Path
 
 import pymysql
 import pytest
 
+from rowmill_sql.mysql import catalog
 from rowmill_sql.mysql.connection import failure
+from support import read_jsonl
+from support.live import sync, write_job
 
 
 def test_a_table_rebuilt_after_the_snapshot_began_is_worth_another_try(mariadb):
@@ -16,3 +20,18 @@ def test_a_table_rebuilt_after_the_snapshot_began_is_worth_another_try(mariadb):
         with pytest.raises(pymysql.OperationalError, match="definition has changed") as raised:
             reader.execute("SELECT * FROM t")
     assert failure(raised.value).is_transient
+
+
+def test_a_column_dropped_just_after_the_catalog_named_it_is_tried_again(mariadb, monkeypatch):
+    mariadb.execute("CREATE TABLE t (id int PRIMARY KEY, gone int); INSERT t VALUES (1, 2)")
+    migrations, fetch = ["ALTER TABLE t DROP gone"], catalog.Catalog.fetch
+
+    def fetch_then_migrate(self, sql, *arguments):
+        rows = fetch(self, sql, *arguments)
+        if sql == catalog._COLUMNS and migrations:
+            mariadb.execute(f"SET lock_wait_timeout = 10; {migrations.pop()}")
+        return rows
+
+    monkeypatch.setattr(catalog.Catalog, "fetch", fetch_then_migrate)
+    sync(write_job(("sql", {"url": mariadb.url, "table": "t"}), [("jsonl", {"path": "t.jsonl"})]))
+    assert read_jsonl(Path("t.jsonl")) == [{"id": 1}]

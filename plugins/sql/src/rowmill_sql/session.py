@@ -27,6 +27,7 @@ class Failure(NamedTuple):
     """Whether a new connection may succeed, as when this one was lost."""
     remedy: str | None = None
     """Set if the cause is known, and the text names a column or table but quotes no value."""
+    is_unknown_column: bool = False
 
 
 class Ranges(NamedTuple):
@@ -172,7 +173,7 @@ class Session(ABC):
                 ).values()
             }
         for name, table in tables.items():
-            with self._planning(name, "check the table and the user's grants"):
+            with self._planning(name, "check the table and the user's grants", is_generated=True):
                 description, structure = self.describe_table(table), self.structure(table)
                 self._refuse_excluded_parts(name, table, request)
             if query := queries.get(table):
@@ -210,15 +211,21 @@ class Session(ABC):
             source_columns=source_columns,
         )
         suspect = "'where'" if request.where else "the table" if table else "'query'"
-        with self._planning(name, f"check {suspect} and the user's grants"):
+        is_generated = not (request.where or request.query)
+        with self._planning(
+            name, f"check {suspect} and the user's grants", is_generated=is_generated
+        ):
             return self.prepare(selection)
 
     @contextmanager
-    def _planning(self, subject: str, remedy: str) -> Iterator[None]:
+    def _planning(self, subject: str, remedy: str, *, is_generated: bool = False) -> Iterator[None]:
+        """`is_generated` says that the statements name only columns which the catalog has given."""
         try:
             yield
         except self.driver_error as error:
             failure = self.failure(error)
+            if is_generated and failure.is_unknown_column:
+                raise TransientError(f"{subject} was altered as the run began; run again") from None
             if failure.is_outage:
                 raise _outage(subject, failure) from None
             raise JobError(

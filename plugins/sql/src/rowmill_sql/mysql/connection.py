@@ -221,4 +221,5 @@ def failure(error: Exception) -> Failure:
     code, text = error.args if len(error.args) == 2 else (0, str(error))
     text = re.sub(r"; check the manual .* to use", "", " ".join(str(text).split()))
     is_transient = code in _LOST or code in _CONFLICTS
-    return Failure(text or "the connection is closed", str(code), code in _OUTAGES, is_transient)
+    found = Failure(text or "the connection is closed", str(code), code in _OUTAGES, is_transient)
+    return found._replace(is_unknown_column=code == 1054)

@@ -154,7 +154,13 @@ def failure(error: psycopg2.Error) -> Failure:
     except KeyError:
         label = code
     is_outage = not code or code.startswith(_OUTAGES)
-    return Failure(text, label, is_outage, is_transient=not code or code.startswith(LOST_CODES))
+    return Failure(
+        text,
+        label,
+        is_outage,
+        is_transient=not code or code.startswith(LOST_CODES),
+        is_unknown_column=code == "42703",
+    )
 
 
 def _first_line(error: psycopg2.Error) -> str:
