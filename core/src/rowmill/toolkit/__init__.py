@@ -7,6 +7,15 @@ from rowmill.data.changes import Mark
 from rowmill.data.column import Column
 from rowmill.data.inference import common_type, count_digits
 from rowmill.data.json import decode_json, decode_json_all, encode_json
+from rowmill.data.paths import (
+    ABSENT,
+    FieldPath,
+    format_path,
+    get_path,
+    parse_path,
+    remove_path,
+    set_path,
+)
 from rowmill.data.schema import ForeignKey, Index
 from rowmill.data.selector import Selector, fold_name
 from rowmill.data.spool import Spool
@@ -19,9 +28,11 @@ from rowmill.toolkit.threads import read_ahead
 from rowmill.toolkit.waiting import back_off
 
 __all__ = [
+    "ABSENT",
     "BATCH_BYTES",
     "RESET_ADVICE",
     "Column",
+    "FieldPath",
     "ForeignKey",
     "Index",
     "Mark",
@@ -39,9 +50,14 @@ __all__ = [
     "decode_json_all",
     "encode_json",
     "fold_name",
+    "format_path",
+    "get_path",
     "own_row",
+    "parse_path",
     "printable",
     "read_ahead",
     "read_versioned",
+    "remove_path",
     "replace_file",
+    "set_path",
 ]

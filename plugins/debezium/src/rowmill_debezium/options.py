@@ -3,7 +3,7 @@
 import attrs
 
 from rowmill import component, option
-from rowmill_redis.options import Server
+from rowmill_redis import Server
 
 
 @component

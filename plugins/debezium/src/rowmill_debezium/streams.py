@@ -10,8 +10,7 @@ from rowmill.toolkit import BATCH_BYTES
 from rowmill_debezium.events import Message
 from rowmill_debezium.inputs import RESET, Input, Span
 from rowmill_debezium.options import RedisStreams
-from rowmill_redis.client import UNANSWERED, Client, Requests
-from rowmill_redis.connection import Command, Refusal
+from rowmill_redis import UNANSWERED, Client, Command, Refusal, Requests
 
 _NULLS: Final = (b"default", b"")
 _PAGE: Final = 500

@@ -16,7 +16,7 @@ from rowmill import Batch, Context, JobError, Reader, Schema, did_you_mean
 from rowmill.host import FunctionSource
 from rowmill_dlt import errors
 from rowmill_dlt.internals import primary_key
-from rowmill_python.loading import load_function
+from rowmill_python import load_function
 
 
 class DltReader(Reader):

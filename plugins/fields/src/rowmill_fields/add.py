@@ -20,9 +20,9 @@ from rowmill import (
     component,
     option,
 )
+from rowmill.toolkit import FieldPath, parse_path, set_path
 from rowmill_fields.constant import Constant
 from rowmill_fields.editing import Edit, Edits, entries, holding, rewrite
-from rowmill_fields.paths import Path, parse_path, put
 from rowmill_fields.unseen import ExpressionStep
 
 
@@ -69,7 +69,7 @@ class AddField(Transform):
         self._additions  # noqa: B018 (so that a mistake shows at load)
 
     @cached_property
-    def _additions(self) -> Sequence[tuple[Path, Expression]]:
+    def _additions(self) -> Sequence[tuple[FieldPath, Expression]]:
         listed = entries(AddedStep, self.fields, field=self.field, expression=self.expression)
         if self.value is not _UNSET:
             if self.fields:
@@ -94,7 +94,7 @@ class _Additions(Edits, ExpressionStep):
 class Assignment(Edit):
     """Stores an expression's results at a path."""
 
-    def __init__(self, addition: tuple[Path, Expression], schema: Schema) -> None:
+    def __init__(self, addition: tuple[FieldPath, Expression], schema: Schema) -> None:
         path, expression = addition
         super().__init__(schema, path, is_rule=False)
         self._formula = formula = expression.bind(schema)
@@ -120,7 +120,7 @@ class Assignment(Edit):
             return attrs.evolve(result, schema=schema)
         values = self._formula.values(batch)
         return rewrite(
-            batch, schema, path[:1], lambda rows: list(map(put, rows, repeat(path), values))
+            batch, schema, path[:1], lambda rows: list(map(set_path, rows, repeat(path), values))
         )
 
     def close(self) -> None:

@@ -17,10 +17,9 @@ from rowmill import (
     component,
     option,
 )
-from rowmill.toolkit import Column, Match
+from rowmill.toolkit import ABSENT, Column, Match, get_path, parse_path, set_path
 from rowmill_fields.conversion import Conversion, Target
 from rowmill_fields.editing import Edit, Edits, entries, holding, rewrite
-from rowmill_fields.paths import ABSENT, find, parse_path, put
 
 
 @component
@@ -94,9 +93,11 @@ class _Cast(Edit):
         return Column.from_python(self._field, results)
 
     def _in_documents(self, rows: list[Row]) -> list[Row]:
-        found = {at: v for at, row in enumerate(rows) if (v := find(row, self.path)) is not ABSENT}
+        found = {
+            at: v for at, row in enumerate(rows) if (v := get_path(row, self.path)) is not ABSENT
+        }
         self.hits = len(found)
         rows = rows.copy()
         for at, value in zip(found, self._converted(list(found.values())).to_python(), strict=True):
-            rows[at] = put(rows[at], self.path, value)
+            rows[at] = set_path(rows[at], self.path, value)
         return rows

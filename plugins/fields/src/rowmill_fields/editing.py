@@ -7,8 +7,7 @@ from typing import Any, Self, TypeVar
 import attrs
 
 from rowmill import Batch, Context, Field, JobError, Row, Schema, Step, Type
-from rowmill.toolkit import Column, Match, blaming
-from rowmill_fields.paths import Path, show
+from rowmill.toolkit import Column, FieldPath, Match, blaming, format_path
 
 _Entry = TypeVar("_Entry")
 
@@ -26,7 +25,7 @@ def entries(kind: type[_Entry], listed: Sequence[_Entry], **single: Any) -> Sequ
     return [kind(**given)]
 
 
-def presence(schema: Schema, path: Path) -> Match:
+def presence(schema: Schema, path: FieldPath) -> Match:
     field = schema.by_name.get(path[0])
     if schema.open or (field and len(path) > 1 and field.type is Type.JSON):
         return Match.POSSIBLE
@@ -39,14 +38,14 @@ def lacking(schema: Schema, name: str) -> Schema:
     return attrs.evolve(schema, fields=fields, key=() if name in schema.key else schema.key)
 
 
-def holding(schema: Schema, path: Path, field: Field | None) -> Schema:
+def holding(schema: Schema, path: FieldPath, field: Field | None) -> Schema:
     """Describe rows with a value of this type, or of an uncertain one, at a path."""
     name = path[0]
     if len(path) > 1:
         parent = schema.certain(name)
         if parent and parent.type is not Type.JSON:
             raise JobError(
-                f"{name!r} is of type {parent.type}, so it cannot hold {show(path[1:])!r}; "
+                f"{name!r} is of type {parent.type}, so it cannot hold {format_path(path[1:])!r}; "
                 r"cast it to json, or write a dot within a name as \."
             )
         return schema if parent else schema.with_field(Field(name, Type.JSON))
@@ -88,10 +87,10 @@ def project(batch: Batch, schema: Schema, sources: Iterable[str]) -> Batch:
 class Edit(Step):
     """One entry of a step."""
 
-    def __init__(self, schema: Schema, path: Path, *, is_rule: bool) -> None:
+    def __init__(self, schema: Schema, path: FieldPath, *, is_rule: bool) -> None:
         self.schema = schema
         self.path = path
-        self.label = show(path)
+        self.label = format_path(path)
         self.match = presence(schema, path)
         self.rules = {self.label: self.match} if is_rule else {}
         self.reads = self.writes = frozenset(path[:1])

@@ -16,9 +16,8 @@ from rowmill import (
     component,
     option,
 )
-from rowmill.toolkit import Match
+from rowmill.toolkit import ABSENT, Match, format_path, get_path, parse_path, set_path
 from rowmill_fields.editing import holding, presence
-from rowmill_fields.paths import ABSENT, find, parse_path, put, show
 
 
 @component
@@ -49,7 +48,7 @@ class _Explode(Step):
         self._context = context
         self._path = path = parse_path(options.field)
         self._match = presence(schema, path)
-        self.rules = {show(path): self._match}
+        self.rules = {format_path(path): self._match}
         self.reads = frozenset(path[:1])
         self.schema = schema
         if self._match is Match.ABSENT:
@@ -75,14 +74,14 @@ class _Explode(Step):
         path, name = self._path, self._options.position
         rows, origins, hits = [], [], 0
         for origin, row in enumerate(batch.documents()):
-            items = find(row, path)
+            items = get_path(row, path)
             hits += items is not ABSENT
             if items is ABSENT or items is None or items is JSON_NULL:
                 exploded = [row]
             elif type(items) is list:
-                exploded = [put(row, path, item) for item in items or [None]]
+                exploded = [set_path(row, path, item) for item in items or [None]]
             else:
-                raise BadRowError(f"{show(path)!r} is not a list")
+                raise BadRowError(f"{format_path(path)!r} is not a list")
             is_empty = items is ABSENT or not items
             if is_empty and not self._options.keep_empty:
                 continue
@@ -92,5 +91,5 @@ class _Explode(Step):
                 rows.append({**new, name: position} if name else new)
                 origins.append(origin)
         if hits:
-            self._context.count(show(path), hits)
+            self._context.count(format_path(path), hits)
         return batch.take(origins).with_documents(self.schema, rows)

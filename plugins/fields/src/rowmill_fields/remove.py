@@ -6,9 +6,8 @@ from functools import cached_property
 import attrs
 
 from rowmill import Batch, Context, JobError, Row, Schema, Step, Transform, component, option
-from rowmill.toolkit import fold_name
+from rowmill.toolkit import FieldPath, fold_name, format_path, parse_path, remove_path
 from rowmill_fields.editing import Edit, Edits, entries, lacking, project, rewrite
-from rowmill_fields.paths import Path, parse_path, show, without
 
 
 @component
@@ -30,7 +29,7 @@ class RemoveField(Transform):
         self._paths  # noqa: B018 (so that a mistake shows at load)
 
     @cached_property
-    def _paths(self) -> Sequence[Path]:
+    def _paths(self) -> Sequence[FieldPath]:
         listed = [Removal(field=item) if isinstance(item, str) else item for item in self.fields]
         return [parse_path(entry.field) for entry in entries(Removal, listed, field=self.field)]
 
@@ -47,15 +46,16 @@ class RemoveField(Transform):
                 is_alike = fold_name(".".join(spelt)) == fold_name(".".join(path))
                 if is_alike and spelt not in self._paths and (name,) not in self._paths:
                     yield (
-                        f"{schema.table} has {show(spelt)!r}, which {show(path)!r} would leave in "
-                        "place, since names must match exactly; list it as it is spelt"
+                        f"{schema.table} has {format_path(spelt)!r}, which {format_path(path)!r} "
+                        "would leave in place, since names must match exactly; "
+                        "list it as it is spelt"
                     )
 
 
 class _Remove(Edit):
     fieldwise = True
 
-    def __init__(self, path: Path, schema: Schema) -> None:
+    def __init__(self, path: FieldPath, schema: Schema) -> None:
         super().__init__(schema, path, is_rule=True)
         if len(path) == 1:
             self.schema = lacking(schema, path[0])
@@ -75,7 +75,7 @@ class _Remove(Edit):
         return rewrite(batch, self.schema, self.path[:1], self._removed)
 
     def _removed(self, rows: list[Row]) -> list[Row]:
-        rest = [without(row, self.path) for row in rows]
+        rest = [remove_path(row, self.path) for row in rows]
         self.hits = sum(new is not old for new, old in zip(rest, rows, strict=True))
         return rest
 

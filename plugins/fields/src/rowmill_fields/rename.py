@@ -6,9 +6,8 @@ from functools import cached_property
 import attrs
 
 from rowmill import Batch, Context, Row, Schema, Step, Transform, component, option
-from rowmill.toolkit import Match
+from rowmill.toolkit import ABSENT, FieldPath, Match, get_path, parse_path, remove_path, set_path
 from rowmill_fields.editing import Edit, Edits, entries, holding, lacking, project, rewrite
-from rowmill_fields.paths import ABSENT, Path, find, parse_path, put, without
 
 
 @component
@@ -31,7 +30,7 @@ class RenameField(Transform):
         self._moves  # noqa: B018 (so that a mistake shows at load)
 
     @cached_property
-    def _moves(self) -> Sequence[tuple[Path, Path]]:
+    def _moves(self) -> Sequence[tuple[FieldPath, FieldPath]]:
         listed = entries(Renaming, self.fields, from_field=self.from_field, to_field=self.to_field)
         return [(parse_path(entry.from_field), parse_path(entry.to_field)) for entry in listed]
 
@@ -40,7 +39,7 @@ class RenameField(Transform):
 
 
 class _Rename(Edit):
-    def __init__(self, move: tuple[Path, Path], schema: Schema) -> None:
+    def __init__(self, move: tuple[FieldPath, FieldPath], schema: Schema) -> None:
         source, self._target = move
         super().__init__(schema, source, is_rule=True)
         old, new = source[0], self._target[0]
@@ -90,8 +89,12 @@ class _Rename(Edit):
     def _moved(self, rows: list[Row]) -> list[Row]:
         moved, self.hits = [], 0
         for row in rows:
-            if (value := find(row, self.path)) is not ABSENT:
-                row = row if self._stays else put(without(row, self.path), self._target, value)
+            if (value := get_path(row, self.path)) is not ABSENT:
+                row = (
+                    row
+                    if self._stays
+                    else set_path(remove_path(row, self.path), self._target, value)
+                )
                 self.hits += 1
             moved.append(row)
         return moved

@@ -8,18 +8,14 @@ import attrs
 
 from rowmill import JobError, Language, Transform, did_you_mean
 from rowmill.host import Builder, Problems
-from rowmill_fields.add import AddField
-from rowmill_fields.filter import Filter
-from rowmill_fields.map import Map
-from rowmill_fields.remove import RemoveField
-from rowmill_fields.rename import RenameField
-from rowmill_jmespath.language import JmesPath
-from rowmill_keys.builders import ExpressionKey
+from rowmill_fields import AddField, Filter, Map, RemoveField, RenameField
+from rowmill_jmespath import JmesPath
+from rowmill_keys import ExpressionKey
 from rowmill_rdi.config import Config, as_mapping, unsupported
 from rowmill_rdi.output import DefaultKey, Write, WriteAfter
 from rowmill_rdi.sqlite.language import Sqlite
 from rowmill_rdi.steps import MapKeepingKey, RemoveFromChange
-from rowmill_redis.lookup import RedisLookup
+from rowmill_redis import RedisLookup
 
 _LANGUAGES: Final[dict[str, Language]] = {
     "jmespath": JmesPath(

@@ -12,9 +12,8 @@ import attrs
 
 from rowmill import Context, JobError, Schema, did_you_mean
 from rowmill.host import JobStep
-from rowmill.toolkit import fold_name
-from rowmill_fields.paths import Path, parse_path
-from rowmill_jmespath.language import JmesPath
+from rowmill.toolkit import FieldPath, fold_name, parse_path
+from rowmill_jmespath import JmesPath
 from rowmill_rdi.blocks import entries_of
 from rowmill_rdi.job_file import JobFile
 from rowmill_rdi.references import references
@@ -50,13 +49,13 @@ class _Fields:
         self._table = schema.table
         self._is_default = job.selection.is_default
         self._are_known = True
-        self._paths: set[Path] = {(name,) for name in schema.names}
+        self._paths: set[FieldPath] = {(name,) for name in schema.names}
         if job.is_full:
             self._paths = {(image, name) for image in ("before", "after") for name in schema.names}
             self._paths |= {("key", name) for name in schema.key} or {("key",)}
             self._paths |= {(name,) for name in _BESIDE_THE_IMAGES}
 
-    def has(self, path: Path) -> bool:
+    def has(self, path: FieldPath) -> bool:
         if (".".join(path),) in self._paths:  # the dot may be part of a column's name
             return True
         return any(path[: len(known)] == known[: len(path)] for known in self._paths)

@@ -20,8 +20,8 @@ from rowmill.host import (
     environment,
     read_yaml,
 )
-from rowmill_jmespath.language import JmesPath
-from rowmill_keys.builders import Template
+from rowmill_jmespath import JmesPath
+from rowmill_keys import Template
 from rowmill_rdi.blocks import literal
 from rowmill_rdi.config import Config, SourceConfig, read_config
 from rowmill_rdi.field_check import unknown_fields
@@ -31,7 +31,7 @@ from rowmill_rdi.job_file import JobFile, read_job
 from rowmill_rdi.output import DefaultKey
 from rowmill_rdi.selection import Router, Selection
 from rowmill_rdi.source import FolderSource
-from rowmill_redis.options import Computed
+from rowmill_redis import Computed
 
 NO_JOB: Final = "(no job)"
 

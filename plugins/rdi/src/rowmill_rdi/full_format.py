@@ -24,7 +24,7 @@ from rowmill import (
     Transform,
 )
 from rowmill.toolkit import Mark
-from rowmill_fields.remove import RemoveField
+from rowmill_fields import RemoveField
 from rowmill_rdi.output import DefaultKey
 from rowmill_rdi.selection import bare_name
 

@@ -11,9 +11,9 @@ import polars as pl
 
 from rowmill import Batch, Field, JobError, KeyBuilder, Keys, Row, Schema, Type, component
 from rowmill.toolkit import Column
-from rowmill_keys.builders import PrimaryKey
+from rowmill_keys import PrimaryKey
 from rowmill_rdi.intake import map_decimals
-from rowmill_redis.destination import RedisDestination
+from rowmill_redis import RedisDestination
 
 CARRIED: Final = "(key) "
 """Starts the name of a field that is kept only to build the key."""

@@ -1,7 +1,7 @@
 """A folder's source: plain snapshots for a trial, and the database's log once it is followed."""
 
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any
 
 import attrs
@@ -9,8 +9,7 @@ import attrs
 from rowmill import Context, JobError, Kind, Reader, RunError, Source
 from rowmill.host import Builder, JobOutput
 from rowmill_rdi.config import SourceConfig
-from rowmill_redis.checkpoints import Checkpoints
-from rowmill_redis.pool import Pool
+from rowmill_redis import has_checkpoint
 
 
 class FolderSource(Source):
@@ -43,7 +42,6 @@ class FolderSource(Source):
                 assert output.route
                 own = attrs.evolve(context, selection=output.route.name)
                 write: Any = output.component
-                with closing(Pool(attrs.evolve(write, retry_seconds=0))) as pool:
-                    if Checkpoints(write, own, pool).read() is not None:
-                        return True
+                if has_checkpoint(attrs.evolve(write, retry_seconds=0), own):
+                    return True
         return False

@@ -3,8 +3,7 @@
 import attrs
 
 from rowmill import Batch, Context, Schema, Step, component
-from rowmill_fields.map import Map
-from rowmill_fields.remove import RemoveField
+from rowmill_fields import Map, RemoveField
 from rowmill_rdi.output import CARRIED
 
 

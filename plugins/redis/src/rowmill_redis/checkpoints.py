@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import closing
 from typing import Any, Final
 
 from rowmill import CheckpointStore, Context, TransientError
@@ -128,3 +129,9 @@ class Checkpoints(CheckpointStore):
                 reply, f"cannot {verb} the checkpoint in {CHECKPOINTS_KEY.decode()}: "
             )
         return reply
+
+
+def has_checkpoint(options: RedisDestination, context: Context) -> bool:
+    """Say whether Redis holds a checkpoint for this output of the job."""
+    with closing(Pool(options)) as pool:
+        return Checkpoints(options, context, pool).read() is not None

@@ -18,7 +18,7 @@ from rowmill import (
     did_you_mean,
     option,
 )
-from rowmill_fields.paths import parse_path
+from rowmill.toolkit import parse_path
 from rowmill_redis.options import Arguments, Computed, Nest, Server
 
 DataType = Literal["hash", "json", "string", "set", "sorted_set", "stream"]

@@ -20,7 +20,7 @@ from rowmill import (
     did_you_mean,
     option,
 )
-from rowmill_fields.paths import parse_path, put
+from rowmill.toolkit import parse_path, set_path
 from rowmill_redis.options import Computed, Server
 from rowmill_redis.values import as_bytes
 
@@ -126,7 +126,7 @@ class _Lookup(Step):
         rows, shape = list(batch.documents()), _COMMANDS[self._command]
         for index, reply in zip(asked, replies, strict=True):
             if index not in bad:
-                rows[index] = put(rows[index], self._path, shape(reply))
+                rows[index] = set_path(rows[index], self._path, shape(reply))
         for index, error in bad.items():
             self._context.reject(batch, index, error)
         result = batch.with_documents(self.schema, rows)

@@ -1,0 +1,1 @@
+from .loading import load_function as load_function

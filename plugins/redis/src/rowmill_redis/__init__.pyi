@@ -1,0 +1,10 @@
+from .checkpoints import has_checkpoint as has_checkpoint
+from .client import UNANSWERED as UNANSWERED
+from .client import Client as Client
+from .client import Requests as Requests
+from .connection import Command as Command
+from .connection import Refusal as Refusal
+from .destination import RedisDestination as RedisDestination
+from .lookup import RedisLookup as RedisLookup
+from .options import Computed as Computed
+from .options import Server as Server
