@@ -1,6 +1,5 @@
 """The reference pages' Markdown, from the installed components and commands."""
 
-import html
 import inspect
 import re
 from collections.abc import Iterator, Mapping
@@ -12,7 +11,8 @@ import attrs
 import click
 
 import rowmill
-from manual import examples
+from manual import api, examples
+from manual.markdown import prose, table
 from rowmill.cli import command_line
 from rowmill.job.builder import KINDS
 from rowmill.job.option_types import alternatives, describe_type
@@ -24,6 +24,8 @@ def page(name, registry):
     """Return what follows the introduction in docs/reference/NAME.md."""
     if name == "commands":
         blocks = _commands()
+    elif name in api.pages():
+        blocks = api.pages()[name]()
     else:
         blocks = _components({page: kind for kind, page in PAGES.items()}[name], registry)
     return "\n\n".join(blocks)
@@ -67,14 +69,14 @@ def _components(kind, registry):
         if (first := seen.setdefault(offer.component, name)) != name:
             yield f"Another name for [`{first}`](#{_anchor(first)})."
             continue
-        yield _prose(inspect.getdoc(offer.component))
+        yield prose(inspect.getdoc(offer.component))
         yield f"Package: `{offer.plugin.split()[0]}`."
         groups = option_groups(offer.component)
         anchors = {group: _anchor(f"{name}-{path}") for path, group in groups.items()}
         for path, group in groups.items():
             if path:
                 yield f"### {name}: `{path}` {{#{anchors[group]}}}"
-                yield _prose(inspect.getdoc(group))
+                yield prose(inspect.getdoc(group))
             rows = [
                 (f"`{it.name}`", _type(it.type, anchors), _default(it), _meaning(it))
                 for it in rowmill.host.options_of(group).values()
@@ -137,7 +139,7 @@ def _value(value):
 
 def _meaning(option):
     secrecy = {True: " Never shown or saved.", "url": " Its password is never shown or saved."}
-    return _prose(option.help) + secrecy.get(option.secret, "")
+    return prose(option.help) + secrecy.get(option.secret, "")
 
 
 def _commands():
@@ -151,7 +153,7 @@ def _commands():
         yield f"```text\n{usage}\n```"
         for paragraph in inspect.cleandoc(command.help or "").split("\n\n"):
             verbatim = paragraph.removeprefix("\b\n")  # click's mark for "do not wrap"
-            yield _prose(paragraph) if verbatim == paragraph else f"```text\n{verbatim}\n```"
+            yield prose(paragraph) if verbatim == paragraph else f"```text\n{verbatim}\n```"
         yield _flags([param for param in command.params if param not in shared], context)
 
 
@@ -168,21 +170,11 @@ def _flag_default_and_help(param):
     text, _, stated = (param.help or "").partition("  [default: ")
     default = param.to_info_dict()["default"]
     shown = "" if default is False or callable(default) else _value(default)
-    return "required" if param.required else shown or _prose(stated[:-1]), _prose(text)
+    return "required" if param.required else shown or prose(stated[:-1]), prose(text)
 
 
 def _table(header, rows):
-    if not rows:
-        return "It has no options."
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(line)} |".replace("\n", " ") for line in lines)
-
-
-def _prose(text):
-    """Keep help's `*`, `<name>` and `|` from being read as markup, except within backticks."""
-    parts = re.split(r"(`[^`]+`)", text or "")
-    parts[::2] = [re.sub(r"[\\*_|\[]", r"\\\g<0>", html.escape(it, False)) for it in parts[::2]]
-    return "".join(parts)
+    return table(header, rows) if rows else "It has no options."
 
 
 def _anchor(text):
