@@ -64,6 +64,7 @@ nav:
       - coming-from-rdi.md
   - Extend:
       - writing-plugins.md
+      - Sources and destinations that sync: writing-connectors.md
       - hooks.md
       - architecture.md
   - Look up:
@@ -75,6 +76,10 @@ nav:
       - reference/guards.md
       - reference/runners.md
       - reference/commands.md
+      - reference/api.md
+      - reference/api-modules.md
+      - reference/api-plugins.md
+      - glossary.md
       - types.md
       - benchmarks.md
       - soak.md

@@ -10,7 +10,7 @@ import jsonschema
 import pytest
 
 import rowmill
-from manual import examples, listings, reference
+from manual import api, examples, listings, reference
 from rowmill import hookspecs
 from rowmill.job.json_schema import job_schema
 from support.servers import required
@@ -56,7 +56,7 @@ def test_missing_help_is_found_in_nested_groups():
     assert list(without_help("bare", Bare)) == ["bare", "bare: logins.user"]
 
 
-@pytest.mark.parametrize("name", [*reference.PAGES.values(), "commands"])
+@pytest.mark.parametrize("name", [*reference.PAGES.values(), "commands", *api.pages()])
 def test_every_reference_page_is_filled_in(name):
     assert f"<!-- reference: {name} -->" in (DOCS / "reference" / f"{name}.md").read_text()
 
@@ -91,6 +91,39 @@ def test_every_hook_is_documented_with_its_arguments(registry):
     assert [signature for signature in signatures if signature not in page] == []
 
 
+def test_the_top_level_is_short_and_each_name_is_in_one_group():
+    grouped = [name for names in api.GROUPS.values() for name in names.split()]
+    assert sorted([*grouped, *api.MODULES]) == sorted(rowmill.__all__)
+    assert len(rowmill.__all__) < 75
+
+
+@pytest.fixture(scope="module")
+def api_reference(registry):
+    return "\n".join(reference.page(name, registry) for name in api.pages())
+
+
+def test_the_reference_groups_the_optional_members_apart(api_reference):
+    reader = api_reference.partition("{#rowmill.Reader}")[2].partition("\n### ")[0]
+    basic, resuming, changing, divisible = reader.split("\n#### ")
+    assert "| `read(partition: Any) -> Iterator[Batch]` | **Required.** " in basic
+    assert re.search(r"\| `resumes = False` \| \w", resuming)
+    assert "`yields_changes = False`" in changing
+    assert "`split(" in divisible
+
+
+def test_the_architecture_names_only_files_and_members_that_exist():
+    page, core = (DOCS / "architecture.md").read_text(), ROOT / "core/src/rowmill"
+    paths = set(re.findall(r"(?<![\w./])(?:\w[\w/-]*\.pyi?\b|\w[\w/-]*/(?=[\s`]))", page))
+    assert {"engine/steps/bad_rows.py", "plugins/ops/", "hookspecs.py"} <= paths
+    assert [path for path in paths if not ((core / path).exists() or (ROOT / path).exists())] == []
+
+    code = "\n".join(path.read_text() for path in core.rglob("*.py"))
+    members = set(re.findall(r"\b([A-Z][a-z]\w+)\.(\w+)", page))
+    assert ("BadRows", "reject") in members
+    defined = set(re.findall(r"(?m)^ *(?:class |def )?(\w+)(?:[(:]| =)", code))
+    assert [member for member in members if not defined.issuperset(member)] == []
+
+
 def test_every_transform_has_an_example(registry):
     assert sorted(examples.written()) == list(registry.offers(rowmill.Kind.TRANSFORM))
 
@@ -123,7 +156,7 @@ def test_jobs_in_the_manual_use_only_what_exists(mistakes):
     blocks = [
         (f"{page.name}:{text.count(chr(10), 0, block.start()) + 1}", block[1])
         for page in [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-        if page.name != "writing-plugins.md"  # it installs a plugin; test_authoring.py runs it
+        if not page.name.startswith("writing-")  # they bring plugins, and have tests of their own
         for text in [page.read_text()]
         for block in re.finditer(r"(?s)```ya?ml[^\n]*\n(.*?)```", text)
     ]
