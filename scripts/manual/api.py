@@ -7,6 +7,7 @@ from pathlib import Path
 
 import griffe
 
+import rowmill
 from manual.markdown import prose, table
 
 PLUGINS = Path(__file__).resolve().parents[2] / "plugins"
@@ -32,6 +33,7 @@ GROUPS = {
     "For a runner": "Runner Crew",
     "For a listener to events": "Event Following",
 }
+_OPTION = ("rowmill.option", "rowmill.contracts.options.option")
 _LOADED = griffe.ModulesCollection()
 
 
@@ -144,6 +146,9 @@ def _members(owner, overridden=()):
 
 
 def _meaning(member):
+    if _call_of(member, *_OPTION):
+        owner = getattr(importlib.import_module(member.module.path), member.parent.name)
+        return f"An option. {prose(rowmill.host.options_of(owner)[member.name].help)}"
     is_required = "abstractmethod" in member.labels
     return "**Required.** " * is_required + prose(description(member))
 
@@ -165,11 +170,18 @@ def _declaration(found):
 def _value(attribute):
     """Give a constant's value or a field's default, unless it is long or is set in a method."""
     value = attribute.value
-    if isinstance(value, griffe.ExprCall) and value.canonical_path == "attrs.field":
-        given = {each.name: each.value for each in value.arguments if hasattr(each, "name")}
-        value = given.get("default")
+    if _call_of(attribute, "attrs.field", *_OPTION):
+        keywords = [each for each in value.arguments if isinstance(each, griffe.ExprKeyword)]
+        value = next((each.value for each in keywords if each.name == "default"), None)
     is_declared = attribute.labels & {"class-attribute", "module-attribute"}
     return str(value) if value and is_declared and len(str(value)) <= 60 else ""
+
+
+def _call_of(member, *functions):
+    """Return the call that gives an attribute its value, if it is one of these functions."""
+    value = member.value if member.is_attribute else None
+    is_call = isinstance(value, griffe.ExprCall) and value.canonical_path in functions
+    return value if is_call else None
 
 
 def _parameters(function):
