@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import rowmill
+from rowmill.toolkit import lookback
 from rowmill_rest import paging as walking
-from rowmill_rest import window
 from support import read_jsonl, rowmill_cli
 
 SECRET = "s3cr3t-Zq81-value"
@@ -271,7 +271,7 @@ def test_what_an_incremental_job_refuses(api, monkeypatch):
     with pytest.raises(rowmill.JobError, match="no record has the cursor 'ta'"):
         load(server, incremental={"cursor": "ta", "param": "since"})
     with monkeypatch.context() as patch:
-        patch.setattr(window, "MOST_REMEMBERED", 2)
+        patch.setattr(lookback, "MOST_REMEMBERED", 2)
         with pytest.raises(rowmill.RunError, match="too many to tell apart"):
             load(server)
     assert len(load(server)) == 3

@@ -43,6 +43,30 @@ def get_path(row: Row, path: FieldPath) -> Any:
     return value
 
 
+def resolve_path(value: Any, path: str) -> Any:
+    """Return the value at a path in someone else's document, such as an API's response.
+
+    Unlike `get_path`, this takes the path as text with no escapes. A number is an index in a list,
+    as in `data.-1.id`, and a name may hold dots, as `@odata.nextLink` does. The result is None if
+    the path leads through a null, and `ABSENT` if it leads nowhere.
+    """
+    if value is None:
+        return None
+    if isinstance(value, list):
+        head, _, rest = path.partition(".")
+        if not (re.fullmatch(r"-?[0-9]+", head) and -len(value) <= int(head) < len(value)):
+            return ABSENT
+        return resolve_path(value[int(head)], rest) if rest else value[int(head)]
+    if not isinstance(value, dict):
+        return ABSENT
+    if path in value:
+        return value[path]
+    for dot in re.finditer(r"\.", path):
+        if (name := path[: dot.start()]) in value:
+            return resolve_path(value[name], path[dot.end() :])
+    return ABSENT
+
+
 def set_path(row: Row, path: FieldPath, value: Any) -> Row:
     """Return a copy of a row with a value set. A missing or null parent becomes an object."""
     name = path[0]

@@ -14,6 +14,7 @@ from rowmill.data.paths import (
     get_path,
     parse_path,
     remove_path,
+    resolve_path,
     set_path,
 )
 from rowmill.data.schema import ForeignKey, Index
@@ -22,6 +23,7 @@ from rowmill.data.spool import Spool
 from rowmill.data.values import own_row
 from rowmill.errors import OutputClosedError, UnavailableError, blaming
 from rowmill.toolkit.files import replace_file
+from rowmill.toolkit.lookback import Lookback
 from rowmill.toolkit.stored import RESET_ADVICE, read_versioned
 from rowmill.toolkit.terminal import printable
 from rowmill.toolkit.threads import read_ahead
@@ -35,6 +37,7 @@ __all__ = [
     "FieldPath",
     "ForeignKey",
     "Index",
+    "Lookback",
     "Mark",
     "Match",
     "Next",
@@ -59,5 +62,6 @@ __all__ = [
     "read_versioned",
     "remove_path",
     "replace_file",
+    "resolve_path",
     "set_path",
 ]

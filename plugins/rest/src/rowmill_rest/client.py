@@ -15,8 +15,8 @@ from urllib.parse import quote, quote_plus, unquote_plus, urlencode
 import httpx
 
 from rowmill import BadRowError, Context, JobError, RunError
-from rowmill.toolkit import UnavailableError, decode_json
-from rowmill_rest.source import Auth, Rest
+from rowmill.toolkit import UnavailableError, back_off, decode_json
+from rowmill_rest.options import Auth, RestOptions
 
 _PASSING: Final = frozenset({408, 429, 500, 502, 503, 504})
 _REDIRECTS: Final = frozenset({301, 302, 303, 307, 308})
@@ -91,7 +91,7 @@ def _retry_after(response: httpx.Response) -> float:
 
 
 class Client:
-    def __init__(self, source: Rest, context: Context) -> None:
+    def __init__(self, source: RestOptions, context: Context) -> None:
         self._source, self._context = source, context
         self._auth = auth = source.auth or Auth()
         url = address(source.url)
@@ -208,8 +208,8 @@ class Client:
                     f"{what}: {problem} and asks for a wait of {asked:.0f} seconds; "
                     "run again later, or raise 'max_wait_seconds'"
                 )
-            back_off = min(_FIRST_WAIT_SECONDS * 2 ** min(failures, 16), _LONGEST_BACK_OFF_SECONDS)
-            time.sleep(min(max(asked, back_off), source.max_wait_seconds))
+            pause = back_off(failures, _FIRST_WAIT_SECONDS, _LONGEST_BACK_OFF_SECONDS)
+            time.sleep(min(max(asked, pause), source.max_wait_seconds))
             failures += 1
             self._context.count("requests repeated")
 

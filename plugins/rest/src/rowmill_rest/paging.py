@@ -10,11 +10,10 @@ from typing import Any, Final, NamedTuple
 import httpx
 
 from rowmill import JobError, RunError
-from rowmill.toolkit import encode_json
+from rowmill.toolkit import ABSENT, encode_json, resolve_path
 from rowmill_rest.client import Client, Response, address, parsed, with_params
-from rowmill_rest.paths import ABSENT, find
+from rowmill_rest.options import Paging, RestOptions
 from rowmill_rest.signs import Signs
-from rowmill_rest.source import Paging, Rest
 
 MOST_EMPTY_PAGES: Final = 1000
 
@@ -44,7 +43,7 @@ class Page(NamedTuple):
         return None
 
 
-def pages(client: Client, source: Rest, first: httpx.URL) -> Iterator[Page]:
+def pages(client: Client, source: RestOptions, first: httpx.URL) -> Iterator[Page]:
     walk = _Walk(source.paging, first)
     url: httpx.URL | None = walk.first()
     met: dict[bytes, int] = {}
@@ -69,7 +68,7 @@ def pages(client: Client, source: Rest, first: httpx.URL) -> Iterator[Page]:
         yield page
 
 
-def _fetch(client: Client, source: Rest, url: httpx.URL, earlier: Page | None) -> Page:
+def _fetch(client: Client, source: RestOptions, url: httpx.URL, earlier: Page | None) -> Page:
     number = earlier.number + 1 if earlier else 1
     what = f"page {number}"
     response = client.get(url, what)
@@ -77,7 +76,7 @@ def _fetch(client: Client, source: Rest, url: httpx.URL, earlier: Page | None) -
     body = None if is_blank else parsed(response, what)
     signs = Signs(body, source.records, response.head.headers)
     is_left_out = bool(
-        source.records and type(body) is dict and find(body, source.records) is ABSENT
+        source.records and type(body) is dict and resolve_path(body, source.records) is ABSENT
     )
     if is_blank or (is_left_out and signs.is_empty_page(earlier.signs if earlier else None)):
         return Page(number, response, body, [], signs, lacks_list=is_left_out)
@@ -85,7 +84,12 @@ def _fetch(client: Client, source: Rest, url: httpx.URL, earlier: Page | None) -
 
 
 def _is_last(
-    client: Client, source: Rest, url: httpx.URL, walk: "_Walk", page: Page, earlier: Page | None
+    client: Client,
+    source: RestOptions,
+    url: httpx.URL,
+    walk: "_Walk",
+    page: Page,
+    earlier: Page | None,
 ) -> bool:
     """Say whether a page that leads to itself is the last one, and not a loop."""
     if not walk.may_end_in_place(page):
@@ -113,7 +117,7 @@ def _refuse_loop(met: dict[bytes, int], content: bytes, number: int, kind: str) 
 
 
 def _records(body: Any, path: str | None, what: str) -> list[Any]:
-    found = find(body, path) if path else body
+    found = resolve_path(body, path) if path else body
     if not found and isinstance(body, dict) and (body.get("error") or body.get("errors")):
         raise RunError(f"{what} has no records, but an error; check 'url', 'params' and 'auth'")
     if isinstance(found, list):
@@ -122,7 +126,7 @@ def _records(body: Any, path: str | None, what: str) -> list[Any]:
         return []
     # A name is shown only if it is a usual one, since the names in a response may be data.
     usual = ("data", "results", "items", "records", "value", "data.items")
-    hint = next((f", such as {n!r}" for n in usual if isinstance(find(body, n), list)), "")
+    hint = next((f", such as {n!r}" for n in usual if isinstance(resolve_path(body, n), list)), "")
     problem = f"has no list at {path!r}" if path else "is not a list"
     raise RunError(f"{what} {problem}; set 'records' to the path of the records{hint}")
 
@@ -175,7 +179,7 @@ class _Walk:
 
     def _is_stuck_on_ties(self, page: Page) -> bool:
         """A full page whose records all hold the cursor's value may have more such behind it."""
-        cursor = find(page.body, self._paging.path) if self._paging.path else ABSENT
+        cursor = resolve_path(page.body, self._paging.path) if self._paging.path else ABSENT
         return len(page.records) == self._largest > 1 and all(
             type(record) is dict and cursor in record.values() for record in page.records
         )
@@ -193,7 +197,7 @@ class _Walk:
         return self._counted(page, bool(more)) if self._counts else self._pointed(page, bool(more))
 
     def _told(self, page: Page, path: str | None, name: str) -> Any:
-        value = find(page.body, path) if path else None
+        value = resolve_path(page.body, path) if path else None
         if value is ABSENT and page.number == 1 and not page.lacks_list:
             raise JobError(f"{page} has nothing at {path!r}; correct {name!r} in 'paging'")
         return None if value is ABSENT else value
@@ -228,7 +232,7 @@ class _Walk:
 
     def _target(self, page: Page) -> httpx.URL | None:
         path = self._paging.path
-        value = find(page.body, path) if path else page.link
+        value = resolve_path(page.body, path) if path else page.link
         if value is ABSENT or value is None or value is False or value == "":
             return None
         if self._paging.by == "cursor":
@@ -242,7 +246,7 @@ class _Walk:
     def _refuse_early_end(self, page: Page, more: bool) -> None:
         path = self._paging.path
         sign = repr(self._paging.more) if more else self._short_of_total(page)
-        is_explicit = path and find(page.body, path) is not ABSENT
+        is_explicit = path and resolve_path(page.body, path) is not ABSENT
         if not sign and page.number == 1 and not is_explicit:  # 'paging' is missing or misspelt
             sign = _sign_of_more(page, self._records, 1) or page.signs.hint(self._records)
         sign = sign or page.signs.flag()
