@@ -13,8 +13,9 @@ from typing import Any, Final, NamedTuple
 import msgspec
 
 from rowmill import JobError, RunError
+from rowmill.toolkit import RESET_ADVICE
 from rowmill_debezium.events import Message
-from rowmill_debezium.inputs import RESET, Input, Span
+from rowmill_debezium.inputs import Input, Span
 from rowmill_files import CHUNK_BYTES, Finder, InputFile, NoFilesError, utf8_chunks
 from rowmill_jsonl import MAX_ROW_BYTES, TOO_LARGE, split_records
 
@@ -123,7 +124,7 @@ def _resumed(
         if has_head and _digests(stream, mark.offset)[1] == mark.tail:
             return name, loose.pop(name)
     if alike and b'"op"' in first.partition(b"\n")[0]:
-        raise RunError(f"{file.name} was edited or cut short since it was read; {RESET}")
+        raise RunError(f"{file.name} was edited or cut short since it was read; {RESET_ADVICE}")
     return opening + _stamp(file), _Mark()
 
 

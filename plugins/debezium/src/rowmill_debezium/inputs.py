@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Final, NamedTuple
 
-from rowmill import JobError, RunError
+from rowmill import JobError
+from rowmill.toolkit import RESET_ADVICE, read_versioned
 from rowmill_debezium.events import Message
 
 FORMAT_VERSION: Final = 1
-RESET: Final = "run 'rowmill reset' to load what is there now"
 
 
 class Span(NamedTuple):
@@ -56,8 +56,7 @@ class Input(ABC):
     def marks(self, position: Any) -> Mapping[str, Any]:
         if position is None:
             return {}
-        if position["version"] > FORMAT_VERSION:
-            raise RunError("its checkpoint was written by a newer rowmill; upgrade this one")
+        position = read_versioned(position, dict[str, Any], FORMAT_VERSION)
         if self.kind not in position:
-            raise JobError(f"its checkpoint is not from {self.kind}; {RESET}")
+            raise JobError(f"its checkpoint is not from {self.kind}; {RESET_ADVICE}")
         return dict(position[self.kind])

@@ -9,7 +9,7 @@ import attrs
 from rowmill import Context, JobError, Reader, Source, component, option
 from rowmill_debezium.files import Files
 from rowmill_debezium.inputs import Input
-from rowmill_debezium.options import RedisStreams
+from rowmill_debezium.options import HAS_REDIS, RedisStreams
 from rowmill_debezium.placeholder import Placeholder
 from rowmill_debezium.reader import EventReader
 from rowmill_debezium.survey import Survey
@@ -51,6 +51,11 @@ class Debezium(Source):
     def __attrs_post_init__(self) -> None:
         if (self.path is None) == (self.redis is None):
             raise JobError("say where the events are with either 'path' or 'redis'")
+        if self.redis is not None and not HAS_REDIS:
+            raise JobError(
+                "reading Redis streams needs the plugin rowmill-redis; install it, or read files "
+                "with 'path'"
+            )
 
     @cached_property
     def _survey(self) -> Survey:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Final, NamedTuple
 
 from rowmill import JobError, RunError, TransientError
-from rowmill.toolkit import BATCH_BYTES
+from rowmill.toolkit import BATCH_BYTES, RESET_ADVICE
 from rowmill_debezium.events import Message
-from rowmill_debezium.inputs import RESET, Input, Span
+from rowmill_debezium.inputs import Input, Span
 from rowmill_debezium.options import RedisStreams
 from rowmill_redis import UNANSWERED, Client, Command, Refusal, Requests
 
@@ -139,7 +139,7 @@ class Streams(Input):
         if extent.has_lost(last_id, count):
             raise RunError(
                 f"the stream {name} lost events before they were read, as by trimming; "
-                f"have Debezium take a new snapshot, and {RESET}"
+                f"have Debezium take a new snapshot, and {RESET_ADVICE}"
             )
 
     def waiting(self, marks: Mapping[str, Any]) -> int:
