@@ -8,8 +8,8 @@ from typing import Any, Final
 from rowmill import CheckpointStore, Context, TransientError
 from rowmill_redis.client import Client
 from rowmill_redis.connection import Command, Refusal
-from rowmill_redis.destination import RedisDestination
 from rowmill_redis.pool import Pool
+from rowmill_redis.write_options import WriteOptions
 
 CHECKPOINTS_KEY: Final = b"rowmill:checkpoints"
 _SHARD_KEY: Final = "rowmill:shard:"
@@ -27,7 +27,7 @@ class Checkpoints(CheckpointStore):
     own, and a checkpoint is void if a shard has fewer than it had then.
     """
 
-    def __init__(self, options: RedisDestination, context: Context, pool: Pool) -> None:
+    def __init__(self, options: WriteOptions, context: Context, pool: Pool) -> None:
         self._pool, self._context = pool, context
         # An output that writes other keys or fields is another one, and starts with every row.
         shape = (context.selection, options.kind, options.key, options.named_fields, options.nest)
@@ -131,7 +131,7 @@ class Checkpoints(CheckpointStore):
         return reply
 
 
-def has_checkpoint(options: RedisDestination, context: Context) -> bool:
+def has_checkpoint(options: WriteOptions, context: Context) -> bool:
     """Say whether Redis holds a checkpoint for this output of the job."""
     with closing(Pool(options)) as pool:
         return Checkpoints(options, context, pool).read() is not None

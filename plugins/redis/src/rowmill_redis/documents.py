@@ -11,10 +11,10 @@ from rowmill import BadRowError, Row, Schema
 from rowmill.toolkit import Mark, decode_json, encode_json
 from rowmill_redis.client import Client
 from rowmill_redis.connection import Command, Refusal
-from rowmill_redis.destination import RedisDestination
 from rowmill_redis.layouts import Layout, Path, Place
 from rowmill_redis.options import Nest
 from rowmill_redis.values import as_bytes, document, json_path
+from rowmill_redis.write_options import WriteOptions
 
 NESTS_KEY: Final = b"rowmill:nests"
 """A set that tells each parent's output, in whichever job and run, where its children are."""
@@ -140,7 +140,7 @@ class Nested(Json):
 
     shares_keys = True
 
-    def __init__(self, options: RedisDestination, schema: Schema, nest: Nest) -> None:
+    def __init__(self, options: WriteOptions, schema: Schema, nest: Nest) -> None:
         super().__init__(options, schema)
         self.merges = False
         self._nest = nest

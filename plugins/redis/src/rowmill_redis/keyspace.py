@@ -7,11 +7,11 @@ from weakref import WeakSet
 from rowmill import Context, JobError, Start
 from rowmill_redis.claims import CLAIMS_KEY, Claim, read_claims, refuse_rivals, write_claims
 from rowmill_redis.client import Client
-from rowmill_redis.destination import RedisDestination
 from rowmill_redis.mirror import Mirror, Stale
 from rowmill_redis.pool import Pool
 from rowmill_redis.shapes import scan
 from rowmill_redis.sweep import fields_of, of_type, start_marking, sweep
+from rowmill_redis.write_options import WriteOptions
 
 # A job's outputs are planned one by one, but may write the same keys.
 _PLANNED: Final[WeakSet["Keyspace"]] = WeakSet()
@@ -19,7 +19,7 @@ _PLANNED: Final[WeakSet["Keyspace"]] = WeakSet()
 
 class Keyspace:
     def __init__(
-        self, options: RedisDestination, pool: Pool, mirrors: Sequence[Mirror], context: Context
+        self, options: WriteOptions, pool: Pool, mirrors: Sequence[Mirror], context: Context
     ) -> None:
         self.mirrors = {mirror.claim.table: mirror for mirror in mirrors}
         self._pool = pool

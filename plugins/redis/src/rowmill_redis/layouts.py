@@ -7,8 +7,8 @@ from typing import Any, Final, NamedTuple
 from rowmill import BadRowError, Op, Row, Schema, Type
 from rowmill.toolkit import Mark, encode_json
 from rowmill_redis.connection import Argument, Command, pack
-from rowmill_redis.destination import RedisDestination
 from rowmill_redis.values import SPELLINGS, as_bytes, score, text
+from rowmill_redis.write_options import WriteOptions
 
 _OP_CODES: Final = {Op.SNAPSHOT: "r", Op.INSERT: "c", Op.UPDATE: "u", Op.DELETE: "d"}
 
@@ -35,7 +35,7 @@ class Layout(ABC):
     overwrites = True
     """Whether a second row at one place would take values away."""
 
-    def __init__(self, options: RedisDestination, schema: Schema) -> None:
+    def __init__(self, options: WriteOptions, schema: Schema) -> None:
         self.merges = options.on_update == "merge"
         self.targets = options.targets
         self._arguments = options.arguments

@@ -12,7 +12,6 @@ from rowmill_redis.changes import actions_of
 from rowmill_redis.checkpoints import Checkpoints, LostDataError
 from rowmill_redis.client import Client
 from rowmill_redis.connection import Argument, Refusal
-from rowmill_redis.destination import RedisDestination
 from rowmill_redis.documents import NESTS_KEY, nest_record
 from rowmill_redis.keyspace import Keyspace
 from rowmill_redis.mirror import Mirror
@@ -22,6 +21,7 @@ from rowmill_redis.seen import Seen
 from rowmill_redis.table import Table
 from rowmill_redis.tally import Receipt, Tally
 from rowmill_redis.watch import MEMORY_REMEDY, Watch, evicting_policy, evictions, found_shares, info
+from rowmill_redis.write_options import WriteOptions
 from rowmill_redis.writer import RedisWriter
 
 _MOST_LOST_LOADS: Final = 5
@@ -31,9 +31,7 @@ class RedisLoad(Load):
     staged = False
     accepts_changes = True
 
-    def __init__(
-        self, options: RedisDestination, schemas: Sequence[Schema], context: Context
-    ) -> None:
+    def __init__(self, options: WriteOptions, schemas: Sequence[Schema], context: Context) -> None:
         self._options = options
         self._pool = Pool(options)
         self._checkpoints = Checkpoints(options, context, self._pool)

@@ -9,15 +9,15 @@ from typing import Any
 
 from rowmill import Schema
 from rowmill_redis.client import Client
-from rowmill_redis.destination import RedisDestination
 from rowmill_redis.replication import Offsets
 from rowmill_redis.table import Table
+from rowmill_redis.write_options import WriteOptions
 
 
 class Pool:
     """Lends each to one user at a time, and closes what comes back from a failure."""
 
-    def __init__(self, options: RedisDestination) -> None:
+    def __init__(self, options: WriteOptions) -> None:
         self._options = options
         self._ended = threading.Event()
         self.offsets = Offsets()

@@ -10,9 +10,9 @@ from rowmill import Batch, Context, Reader, Row, Schema, Source
 from rowmill.toolkit import decode_json
 from rowmill_redis.client import Client
 from rowmill_redis.connection import Command
-from rowmill_redis.destination import RedisDestination
 from rowmill_redis.shapes import glob
 from rowmill_redis.table import Table
+from rowmill_redis.write_options import WriteOptions
 
 _KEY: Final = "(key)"
 _READS: Final[dict[bytes, Command]] = {
@@ -29,7 +29,7 @@ _READS: Final[dict[bytes, Command]] = {
 class Written(Source):
     """The keys with a table's prefix or, where a custom key has none, all of the output's type."""
 
-    options: RedisDestination = attrs.field(repr=False)
+    options: WriteOptions = attrs.field(repr=False)
     schemas: Sequence[Schema]
 
     def open(self, context: Context) -> Reader:
@@ -37,7 +37,7 @@ class Written(Source):
 
 
 class _Reader(Reader):
-    def __init__(self, options: RedisDestination, schemas: Sequence[Schema]) -> None:
+    def __init__(self, options: WriteOptions, schemas: Sequence[Schema]) -> None:
         self._prefixes = {}
         for schema in schemas:
             with closing(Table(options, schema)) as table:

@@ -11,12 +11,12 @@ from rowmill import BadRowError, Batch, Field, Formula, Op, Schema, Type
 from rowmill.toolkit import Mark
 from rowmill_redis import layouts
 from rowmill_redis.connection import Command
-from rowmill_redis.destination import LONGEST_EXPIRY_SECONDS, RedisDestination
 from rowmill_redis.documents import Json, Nested
 from rowmill_redis.layouts import Layout, Path, Place
 from rowmill_redis.options import Computed
 from rowmill_redis.shapes import Shape
 from rowmill_redis.values import number
+from rowmill_redis.write_options import LONGEST_EXPIRY_SECONDS, WriteOptions
 
 _SNAPSHOT: Final = Mark(Op.SNAPSHOT)
 _STORE_NOTHING: Final = ("DEL", "HDEL", "PEXPIRE", "PERSIST")
@@ -59,7 +59,7 @@ class Action(NamedTuple):
 
 
 class Table:
-    def __init__(self, options: RedisDestination, schema: Schema) -> None:
+    def __init__(self, options: WriteOptions, schema: Schema) -> None:
         self.options, self.schema = options, schema
         stored, nest = options.stored_schema(schema), options.nest
         self.layout = (
