@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 import rowmill
+from rowmill.cli.reset import reset
 from rowmill.host import run
 from rowmill_ops import commands, history
 from support import read_jsonl, rowmill_cli
@@ -76,20 +77,20 @@ def test_reset_has_the_next_run_replace_the_rows(shop):
     run(jobs())
     assert [row["id"] for row in read_jsonl(Path("out/t"))] == [-90000]
     with pytest.raises(rowmill.JobError, match="did you mean 'shop'"):
-        invoke(commands.reset, "--job", "shpo")
+        invoke(reset, "--job", "shpo")
 
 
 @pytest.mark.parametrize("flags", [(), ("--drop",)])
 def test_drop_reaches_the_source(shop, monkeypatch, flags):
     told = []
     monkeypatch.setattr(rowmill.Reader, "reset", lambda self, *, drop: told.append(drop))
-    invoke(commands.reset, *flags)
+    invoke(reset, *flags)
     assert told == [bool(flags)]
 
 
 def test_a_full_load_has_nothing_to_reset(shop):
     Path("shop.yaml").write_text(JOB.replace(", incremental: {cursor: id}", ""))
-    assert "nothing to reset" in invoke(commands.reset)
+    assert "nothing to reset" in invoke(reset)
     assert "each run loads everything" in invoke(commands.status)
 
 

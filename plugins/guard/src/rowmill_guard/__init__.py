@@ -14,7 +14,7 @@ __getattr__, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 @rowmill.hookimpl
 def rowmill_guards() -> dict[str, type]:
-    from rowmill_guard.joins import ForeignKeys
+    from rowmill_guard.foreign_keys import ForeignKeys
     from rowmill_guard.new_fields import NewFields
     from rowmill_guard.recurring import RecurringValues
 

@@ -10,33 +10,33 @@ import msgspec
 
 from rowmill import JobError
 from rowmill.toolkit import read_versioned, replace_file
-from rowmill_guard.names import ANY_NAME, ANYTHING, Path, joined, numbered, split, veiled
+from rowmill_guard.names import ANY_NAME, ANYTHING, Path, joined, name_digest, number_pattern, split
 
 FORMAT_VERSION: Final = 1
 _ABOUT: Final = "The source fields that this job accepts. Keep this file in version control."
 
 
-class Node:
+class NameTree:
     """The accepted names within a table, or within a field of its documents."""
 
     def __init__(self, paths: Iterable[Path] = ()) -> None:
-        self.children: dict[str, Node] = {}
+        self.children: dict[str, NameTree] = {}
         self.may_be_data = False
-        """Whether its own name is saved only as a digest."""
+        """Whether its own name is saved only as a digest, because the name may be personal data."""
         for path in paths:
             self.add(path)
 
-    def add(self, path: Path) -> "Node":
+    def add(self, path: Path) -> "NameTree":
         node = self
         for name in path:
-            node = node.children.setdefault(name, Node())
+            node = node.children.setdefault(name, NameTree())
         return node
 
     def find(self, name: str) -> str | None:
         """Return the entry that accepts a name: itself, its digest, or a pattern."""
         if name in self.children:
             return name
-        entries = veiled(name), numbered(name), ANY_NAME, ANYTHING
+        entries = name_digest(name), number_pattern(name), ANY_NAME, ANYTHING
         return next((entry for entry in entries if entry in self.children), None)
 
     def merge(self, names: Iterable[str], pattern: str) -> None:
@@ -49,12 +49,12 @@ class Node:
 
     def paths(self) -> Iterator[Path]:
         for name, child in self.children.items():
-            entry = veiled(name) if child.may_be_data else name
+            entry = name_digest(name) if child.may_be_data else name
             yield from ((entry, *rest) for rest in (child.paths() if child.children else [()]))
 
 
-class Seen(msgspec.Struct, frozen=True, omit_defaults=True):
-    """How the last run found a table that has protected columns. Names are escaped."""
+class LastSeen(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A table's columns in the last run, for detecting a renamed column. Names are escaped."""
 
     protected: list[str]
     absent: list[str] = []
@@ -64,14 +64,14 @@ class Seen(msgspec.Struct, frozen=True, omit_defaults=True):
 class _Stored(msgspec.Struct, omit_defaults=True):
     version: int
     tables: dict[str, list[str]]
-    last_seen: dict[str, Seen] | None = None
+    last_seen: dict[str, LastSeen] | None = None
 
 
 @attrs.define
 class Accepted:
-    tables: dict[str, Node] = attrs.field(factory=dict)
-    last_seen: dict[str, Seen] | None = None
-    """None where only the checkpoint has it."""
+    tables: dict[str, NameTree] = attrs.field(factory=dict)
+    last_seen: dict[str, LastSeen] | None = None
+    """None if the file lacks this part, in which case the checkpoint has it."""
 
     def as_state(self) -> Any:
         tables = self.tables
@@ -89,11 +89,11 @@ class Accepted:
             remedy="restore it from version control",
             error=JobError,
         )
-        tables = {table: Node(map(split, paths)) for table, paths in stored.tables.items()}
+        tables = {table: NameTree(map(split, paths)) for table, paths in stored.tables.items()}
         return cls(tables, stored.last_seen)
 
-    def fitted(self, names: Collection[str]) -> "Accepted":
-        """The name of a job's only table does not matter, since a dated file names it anew."""
+    def for_tables(self, names: Collection[str]) -> "Accepted":
+        """Match a job's only table whatever its name, since a dated file name changes it."""
         if not len(self.tables) == len(names) == 1:
             return self
         [node], [name], seen = self.tables.values(), names, self.last_seen

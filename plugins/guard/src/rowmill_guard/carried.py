@@ -1,4 +1,7 @@
-"""One table's protecting step, applied to a field of another that refers to its key."""
+"""Steps that protect a foreign key in the same way as the key that it refers to.
+
+Checkpoints hold a digest of `Carried`'s module and class name, so neither may change.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,6 +17,8 @@ from rowmill_guard.names import escape_name
 
 @attrs.frozen
 class Removed(NameTransform):
+    """Removes a foreign key, because the key that it refers to was removed."""
+
     name: str
 
     protects = True
@@ -26,9 +31,10 @@ class Removed(NameTransform):
 
 
 class Carried(Transform):
-    """Dresses the field up as the key, in a row of the key's table, so both get one result.
+    """Applies the parent table's step to a foreign key, so that both get the same result.
 
-    That holds even for a step whose results depend on a column's name, length or uniqueness.
+    The value is put in the key's place in a row of the parent table. So the results match even if
+    they depend on the column's name, length or uniqueness.
     """
 
     protects = True
@@ -37,30 +43,30 @@ class Carried(Transform):
         self.origin = origin
         self.key = key
         self.given = given
-        """For the key, and each other field that the step reads, the field that stands for it."""
+        """Maps each parent field that the step reads, the key included, to this table's field."""
 
     def depends_on(self, directory: Path) -> object:
         return [self.origin.input.table, self.key, self.given[self.key]]
 
     def bind(self, schema: Schema, context: Context) -> Step:
-        dressed = self.origin.input
+        as_parent = self.origin.input
         for theirs, ours in self.given.items():
-            own, other = schema.certain(ours), dressed.certain(theirs)
+            own, other = schema.certain(ours), as_parent.certain(theirs)
             if own and other and own.type is not other.type:
-                dressed = dressed.with_field(own.named(theirs))
-        inner = self.origin.transform.bind(dressed, Context(directory=context.directory))
-        return _CarriedStep(self, dressed, inner, schema, context)
+                as_parent = as_parent.with_field(own.named(theirs))
+        inner = self.origin.transform.bind(as_parent, Context(directory=context.directory))
+        return _CarriedStep(self, as_parent, inner, schema, context)
 
 
 class _CarriedStep(Step):
     def __init__(
-        self, carried: Carried, dressed: Schema, inner: Step, schema: Schema, context: Context
+        self, carried: Carried, parent_schema: Schema, inner: Step, schema: Schema, context: Context
     ) -> None:
         self._given = carried.given
         self._key = carried.key
         self._name = name = carried.given[carried.key]
         self._result = inner.follow(carried.key)[0]
-        self._dressed = dressed
+        self._parent_schema = parent_schema
         self._inner = inner
         self._context = context
         self.reads, self.writes = frozenset(self._given.values()), frozenset([name])
@@ -82,32 +88,36 @@ class _CarriedStep(Step):
         return path[0] == self._name
 
     def apply(self, batch: Batch) -> Batch:
-        if batch.is_columnar and not (self._dressed.open or self._inner.schema.open):
+        if batch.is_columnar and not (self._parent_schema.open or self._inner.schema.open):
             return self._on_columns(batch)
         rows, name = batch.documents(), self._name
         holders = [index for index, row in enumerate(rows) if name in row]
         if not holders:
             return batch.with_documents(self.schema, rows)
         self._context.found(name)
-        dressed = [self._dress(rows[index]) for index in holders]
-        results = self._inner.apply(Batch.from_documents(self._dressed, dressed)).documents()
+        as_parent = [self._as_parent_row(rows[index]) for index in holders]
+        results = self._inner.apply(
+            Batch.from_documents(self._parent_schema, as_parent)
+        ).documents()
         rows = list(rows)
         for index, result in zip(holders, results, strict=True):
             rows[index] = {**rows[index], name: result[self._result]}
-        self._context.count(name, sum(row[self._key] is not None for row in dressed))
+        self._context.count(name, sum(row[self._key] is not None for row in as_parent))
         return batch.with_documents(self.schema, rows)
 
-    def _dress(self, row: Row) -> Row:
+    def _as_parent_row(self, row: Row) -> Row:
         return {theirs: row.get(ours) for theirs, ours in self._given.items()}
 
     def _on_columns(self, batch: Batch) -> Batch:
-        dressed = (
+        as_parent = (
             batch.column(self._given[field.name]).values
             if field.name in self._given
             else pl.Series(dtype=column_dtype(field.type)).clear(len(batch))
-            for field in self._dressed.fields
+            for field in self._parent_schema.fields
         )
-        result = self._inner.apply(Batch.from_columns(self._dressed, dressed)).column(self._result)
+        result = self._inner.apply(Batch.from_columns(self._parent_schema, as_parent)).column(
+            self._result
+        )
         columns = (result if c.field.name == self._name else c for c in batch.columns())
         made = batch.with_columns(self.schema, (column.values for column in columns))
         self._context.count(self._name, result.values.count())

@@ -1,4 +1,4 @@
-"""The fields of documents: finding the new ones, learning them, and leaving them out."""
+"""Find, accept or remove new fields in documents: rows without fixed columns, as from JSON."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -7,22 +7,30 @@ from itertools import chain
 from typing import Any, Final
 
 from rowmill import Row
-from rowmill_guard.accepted import Node
-from rowmill_guard.names import ANY_NAME, ANYTHING, VEIL, Path, is_pattern, numbered, safe_name
+from rowmill_guard.accepted import NameTree
+from rowmill_guard.names import (
+    ANY_NAME,
+    ANYTHING,
+    DIGEST_PREFIX,
+    Path,
+    is_pattern,
+    number_pattern,
+    safe_name,
+)
 
-_SERIES: Final = 3
-"""This many names that differ only in their numbers stand for all such names."""
+_SERIES_LENGTH: Final = 3
+"""When this many names differ only in their numbers, one pattern accepts all such names."""
 _MOST_NAMES: Final = 1000
 _MOST_RARE_NAMES: Final = 20
-_JUDGED: Final = 200
-"""How many objects tell which names are usual."""
+_SAMPLE_OBJECTS: Final = 200
+"""How many objects are sampled to decide which names are common."""
 _NESTING: Final = frozenset({dict, list})
 
 
-class Documents:
+class DocumentChecker:
     """Compares one table's rows with its accepted names, a level at a time."""
 
-    def __init__(self, accepted: Node, is_covered: Callable[[Path], bool]) -> None:
+    def __init__(self, accepted: NameTree, is_covered: Callable[[Path], bool]) -> None:
         self.accepted = accepted
         self._is_covered = lru_cache(maxsize=10_000)(is_covered)
 
@@ -35,15 +43,19 @@ class Documents:
         return sorted(set(self._visit(rows, self.accepted, (), (), peers=rows)))
 
     def _visit(
-        self, objects: Sequence[Row], node: Node, raw: Path, shown: Path, peers: Sequence[Row]
+        self, objects: Sequence[Row], node: NameTree, raw: Path, shown: Path, peers: Sequence[Row]
     ) -> Iterator[Path]:
-        """It learns if given `peers`: these objects, and the others under the same pattern."""
+        """Yield the unknown paths in these objects, and accept them too if `peers` is given.
+
+        `peers` are these objects and all others that the same accepted entry matches. `raw` is
+        their real path, and `shown` is a form of it that is safe to print.
+        """
         if ANYTHING in node.children:
             return
         names = [name for name in set().union(*objects) if not self._is_covered((*raw, name))]
         if new := {safe_name(name) for name in names if node.find(safe_name(name)) is None}:
             if peers:
-                _take(node, new, objects, peers[:_JUDGED], is_top=not raw)
+                _accept(node, new, objects, peers[:_SAMPLE_OBJECTS], is_top=not raw)
             yield from ((*shown, node.find(name) or name) for name in new)
         inner = _inner_objects(objects)
         entries = {name: e for name in inner.keys() & names if (e := node.find(safe_name(name)))}
@@ -51,10 +63,13 @@ class Documents:
         for name, entry in entries.items() if peers else ():
             alike[entry] += inner[name]
         for name, entry in entries.items():
-            paths = (*raw, name), (*shown, safe_name(name) if entry.startswith(VEIL) else entry)
+            paths = (
+                (*raw, name),
+                (*shown, safe_name(name) if entry.startswith(DIGEST_PREFIX) else entry),
+            )
             yield from self._visit(inner[name], node.children[entry], *paths, alike[entry])
 
-    def without_unknown(self, value: Any, node: Node, raw: Path = ()) -> Any:
+    def without_unknown(self, value: Any, node: NameTree, raw: Path = ()) -> Any:
         if type(value) not in _NESTING or ANYTHING in node.children:
             return value
         if type(value) is list:
@@ -68,19 +83,19 @@ class Documents:
         return kept
 
 
-def _take(
-    node: Node, new: set[str], objects: Sequence[Row], peers: Sequence[Row], *, is_top: bool
+def _accept(
+    node: NameTree, new: set[str], objects: Sequence[Row], peers: Sequence[Row], *, is_top: bool
 ) -> None:
-    """Accept names, as a pattern where they turn out to be data."""
+    """Accept new names. Those that look like data are saved as a pattern or a digest."""
     series = defaultdict(list)
     for name in new:
         node.add((name,))
-    for name in _doubtful(new, peers, is_top=is_top):
+    for name in _possible_data(new, peers, is_top=is_top):
         node.children[name].may_be_data = True
     for name in node.children:
-        series[numbered(name)].append(name)
+        series[number_pattern(name)].append(name)
     for pattern, names in series.items():
-        if len(names) >= _SERIES:
+        if len(names) >= _SERIES_LENGTH:
             node.merge(names, pattern)
     count = len(node.children)
     are_rare = count > _MOST_RARE_NAMES and 10 * max(map(len, objects)) <= count
@@ -88,17 +103,17 @@ def _take(
         node.merge(node.children, ANY_NAME)
 
 
-def _doubtful(new: set[str], objects: Sequence[Row], *, is_top: bool) -> set[str]:
-    """Return the plain names that may be data, such as user names: most objects lack them."""
+def _possible_data(new: set[str], objects: Sequence[Row], *, is_top: bool) -> set[str]:
+    """Return the names that most objects lack. These may be data, such as user names."""
     counts = Counter(chain.from_iterable(objects))
     usual = {safe_name(name) for name, count in counts.items() if count > max(1, len(objects) / 2)}
-    if is_top and (usual or len(objects) == 1):  # records, of which some fields are optional
+    if is_top and (usual or len(objects) == 1):  # these are records with optional fields
         return set()
     return {name for name in new - usual if not is_pattern(name)}
 
 
 def _inner_objects(objects: Sequence[Row]) -> dict[str, list[Row]]:
-    """Gather the objects under each name. Lists are transparent."""
+    """Gather the nested objects under each name, including those inside lists."""
     inner: dict[str, list[Row]] = defaultdict(list)
     if _NESTING.isdisjoint(map(type, chain.from_iterable(map(dict.values, objects)))):
         return inner

@@ -1,4 +1,8 @@
-"""The steps that `new_fields: drop` puts before a table's own."""
+"""The steps that `new_fields: drop` runs before the job's own, to remove what is new.
+
+Checkpoints hold a digest of the module and names of `NoRows` and `KnownFields`, so those must not
+change.
+"""
 
 from collections.abc import Callable, Collection
 
@@ -6,12 +10,14 @@ import attrs
 
 from rowmill import Batch, Context, NameTransform, Schema, Step, Transform
 from rowmill.toolkit import Selector
-from rowmill_guard.documents import Documents
+from rowmill_guard.documents import DocumentChecker
 from rowmill_guard.names import escape_name, joined
 
 
 @attrs.frozen
 class WithoutColumns(NameTransform):
+    """Removes a table's new columns."""
+
     names: Collection[str]
 
     def selector(self) -> Selector:
@@ -23,6 +29,8 @@ class WithoutColumns(NameTransform):
 
 @attrs.frozen
 class Leaving(Transform):
+    """A transform whose step is made by a given function."""
+
     make: Callable[[Schema, Context], Step]
 
     def bind(self, schema: Schema, context: Context) -> Step:
@@ -30,6 +38,8 @@ class Leaving(Transform):
 
 
 class NoRows(Step):
+    """Removes every row of a new table."""
+
     reads = writes = frozenset[str]()
 
     def __init__(self, schema: Schema, context: Context) -> None:
@@ -40,11 +50,13 @@ class NoRows(Step):
 
 
 class KnownFields(Step):
+    """Removes the fields of documents that are neither accepted nor protected."""
+
     fieldwise = True
     reads = frozenset[str]()
 
     def __init__(
-        self, documents: Callable[[], Documents], schema: Schema, context: Context
+        self, documents: Callable[[], DocumentChecker], schema: Schema, context: Context
     ) -> None:
         self.schema = schema
         self._documents = documents

@@ -1,4 +1,7 @@
-"""Names and paths of fields, as they may be shown and saved: in documents a name can be a value."""
+"""Field names and paths in a form that is safe to show and save.
+
+In a document a name can itself be personal data, as in an object keyed by email address.
+"""
 
 import hashlib
 import re
@@ -7,40 +10,42 @@ from functools import lru_cache
 from typing import Final
 
 Path = tuple[str, ...]
-"""Names as `spelt` gives them, or patterns."""
+"""A field's path. Each part is a result of `safe_name`, or a pattern."""
 
 ANY_NAME: Final = "*"
 ANYTHING: Final = "**"
 DATA_NAME: Final = "<data>"
-VEIL: Final = "<name "
+"""What is shown and saved in place of a name that looks like personal data."""
+DIGEST_PREFIX: Final = "<name "
 _DIGITS: Final = re.compile(r"\d+")
 _LONGEST_NAME: Final = 64
 
 
 def escape_name(name: str) -> str:
+    """Put a backslash before each character of a name that has a meaning in a path or pattern."""
     return re.sub(r"[\\.*#<]", r"\\\g<0>", name)
 
 
-def numbered(name: str) -> str:
-    """Put # for each number in an escaped name."""
+def number_pattern(name: str) -> str:
+    """Replace each number in an escaped name by #."""
     return _DIGITS.sub("#", name)
 
 
 @lru_cache(maxsize=10_000)
 def safe_name(name: str) -> str:
-    """Escape a name in a document, or give a pattern for one that looks like a value."""
+    """Return a document's field name, escaped, or a pattern if the name looks like a value."""
     numbers = _DIGITS.findall(name)
     is_token = len(numbers) >= 3 and re.search(r"(?i)[a-z]\d|\d[a-z]", name) and len(name) >= 16
     if "@" in name or len(name) > _LONGEST_NAME or is_token:
         return DATA_NAME
-    return numbered(escape_name(name)) if sum(map(len, numbers)) >= 4 else escape_name(name)
+    return number_pattern(escape_name(name)) if sum(map(len, numbers)) >= 4 else escape_name(name)
 
 
 @lru_cache(maxsize=10_000)
-def veiled(name: str) -> str:
-    """Return a digest that stands for a spelt name. It has no digits, so it joins no series."""
+def name_digest(name: str) -> str:
+    """Return the digest of a safe name. It has no digits, so `number_pattern` leaves it alone."""
     digest = hashlib.sha256(name.encode(errors="surrogatepass")).digest()
-    return f"{VEIL}{''.join(chr(ord('a') + byte % 26) for byte in digest[:14])}>"
+    return f"{DIGEST_PREFIX}{''.join(chr(ord('a') + byte % 26) for byte in digest[:14])}>"
 
 
 def is_pattern(name: str) -> bool:
@@ -48,9 +53,9 @@ def is_pattern(name: str) -> bool:
 
 
 def literal(path: Path) -> Path:
-    """Return the names as rows have them, with ANYTHING from the first that stands for others."""
+    """Unescape a path. It ends in ANYTHING at the first part that is a pattern or a digest."""
     for at, name in enumerate(path):
-        if name in (ANY_NAME, ANYTHING) or name.startswith(VEIL) or is_pattern(name):
+        if name in (ANY_NAME, ANYTHING) or name.startswith(DIGEST_PREFIX) or is_pattern(name):
             return (*literal(path[:at]), ANYTHING)
     return tuple(re.sub(r"(?s)\\(.)", r"\1", name) for name in path)
 

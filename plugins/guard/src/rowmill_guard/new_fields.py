@@ -1,4 +1,4 @@
-"""Closed by default: a field that the job has not accepted does not pass."""
+"""The guard against new fields: a source field passes only if it is accepted or protected."""
 
 import pathlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,11 +11,11 @@ import attrs
 from rowmill import Batch, Context, Guard, JobError, Schema, Transform, Watch, component, option
 from rowmill.guards import AddedStep, PlanView, lineage
 from rowmill_guard import accepted
-from rowmill_guard.accepted import Accepted, Node
-from rowmill_guard.documents import Documents
+from rowmill_guard.accepted import Accepted, NameTree
+from rowmill_guard.documents import DocumentChecker
 from rowmill_guard.leaving_out import KnownFields, Leaving, NoRows, WithoutColumns
 from rowmill_guard.names import Path, escape_name, joined, literal
-from rowmill_guard.renames import Suspects, as_seen, suspects
+from rowmill_guard.renames import PossibleRename, last_seen_of, possible_rename
 
 _SHOWN_NAMES: Final = 20
 
@@ -37,14 +37,14 @@ class NewFields(Guard):
 
 
 @attrs.frozen
-class _Settled(Guard):
-    """For a worker: the run has judged the schemas, and says which fields are accepted."""
+class _WorkerGuard(Guard):
+    """The guard as a worker gets it. The main process has already checked the schemas."""
 
     options: NewFields
     accepted: Accepted
     was_saved: bool
     is_active: bool
-    suspects: dict[str, Suspects]
+    possible_renames: dict[str, PossibleRename]
 
     def watch(self, context: Context) -> Watch:
         return _Watch(self.options, context, self)
@@ -52,39 +52,39 @@ class _Settled(Guard):
 
 class _Watch(Watch):
     def __init__(
-        self, options: NewFields, context: Context, settled: _Settled | None = None
+        self, options: NewFields, context: Context, from_run: _WorkerGuard | None = None
     ) -> None:
         self._options = options
-        self._settled = settled
+        self._from_run = from_run
         self._context = context
         self._file = options.accepted_file
         self._accepted = Accepted()
         self._saved: Any = None
         """What the file holds."""
-        self._open: dict[str, Documents] = {}
+        self._open: dict[str, DocumentChecker] = {}
         self._learning: set[str] = set()
-        """The open tables whose rows define what is accepted."""
+        """The tables of documents whose fields are being accepted as their rows arrive."""
         self._dropping: set[str] = set()
-        """The tables that planning has left out, or left columns out of."""
-        self._suspects = settled.suspects if settled else {}
-        """For the tables in which only the rows can show that a protected column is gone."""
+        """The tables that `new_fields: drop` leaves out, or removes columns from."""
+        self._possible_renames = from_run.possible_renames if from_run else {}
+        """Possible renames, by table, that only the rows can confirm."""
         self._state: Any = None
         self._accepts = self._is_active = self._follows = False
         self._lists_documents = True
 
     @property
-    def _tables(self) -> dict[str, Node]:
+    def _tables(self) -> dict[str, NameTree]:
         return self._accepted.tables
 
     def amend(self, view: PlanView) -> Iterable[AddedStep]:
         self._view = view
-        if self._settled:
-            self._accepted, self._is_active = self._settled.accepted, self._settled.is_active
+        if self._from_run:
+            self._accepted, self._is_active = self._from_run.accepted, self._from_run.is_active
         else:
             self._load()
         if self._options.new_fields != "drop":
             return ()
-        was_saved = self._settled.was_saved if self._settled else bool(self._saved)
+        was_saved = self._from_run.was_saved if self._from_run else bool(self._saved)
         self.withheld = [table for table in view.tables if was_saved and self._is_new(table)]
         for table in self.withheld:
             self._context.note(f"the new table {table!r} is left out")
@@ -98,7 +98,7 @@ class _Watch(Watch):
         if self._file is None and self._view.remembers:
             self._file = self._context.directory / f"{quote(self._context.job, safe=' ')}.accepted"
         if self._file and (saved := accepted.load(self._file)) is not None:
-            self._accepted = saved.fitted(self._view.tables)
+            self._accepted = saved.for_tables(self._view.tables)
             self._saved = self._accepted.as_state()
         if self._options.new_fields == "drop":
             self._need_file("to drop new fields")
@@ -107,11 +107,17 @@ class _Watch(Watch):
         if self._learning:
             remedy = "have them accepted first, by a run or by 'rowmill check --accept'"
             if self._options.new_fields == "allow":
-                remedy = "with 'new_fields: allow' it does so for as long as it has a list of them"
+                remedy = (
+                    "with 'new_fields: allow' it keeps learning as long as it has an accepted list"
+                )
             table = min(self._learning)
             raise JobError(f"it is learning the fields of {table} from every row; {remedy}")
-        return _Settled(
-            self._options, self._accepted, bool(self._saved), self._is_active, self._suspects
+        return _WorkerGuard(
+            self._options,
+            self._accepted,
+            bool(self._saved),
+            self._is_active,
+            self._possible_renames,
         )
 
     def _need_file(self, purpose: str) -> None:
@@ -123,16 +129,16 @@ class _Watch(Watch):
         return table not in self._tables
 
     def _new_columns(self, schema: Schema) -> list[str]:
-        node, steps = self._tables.get(schema.table, Node()), self._view.steps[schema.table]
+        node, steps = self._tables.get(schema.table, NameTree()), self._view.steps[schema.table]
         unknown = (name for name in schema.names if node.find(escape_name(name)) is None)
-        if schema.open or not node.children:  # an empty input has told nothing
+        if schema.open or not node.children:  # an empty input shows no columns
             return []
         return [name for name in unknown if not lineage.is_covered(steps, [name])]
 
-    def _documents(self, table: str) -> Documents:
+    def _documents(self, table: str) -> DocumentChecker:
         if table not in self._open:
             covers = partial(lineage.is_covered, self._view.steps[table])
-            self._open[table] = Documents(self._tables.setdefault(table, Node()), covers)
+            self._open[table] = DocumentChecker(self._tables.setdefault(table, NameTree()), covers)
         return self._open[table]
 
     def _leaving_out(self, schema: Schema) -> Transform | None:
@@ -152,21 +158,21 @@ class _Watch(Watch):
         return True
 
     def start(self, view: PlanView, saved_state: Any, *, follows: bool) -> None:
-        if self._settled:
+        if self._from_run:
             return
         self._follows = follows
         policy = self._options.new_fields
         is_first = self._saved is None
         if saved_state is not None and self._accepted.last_seen is None:
-            kept = Accepted.from_state(saved_state, "the checkpoint").fitted(view.tables)
-            # A full load starts afresh once its file is deleted.
+            kept = Accepted.from_state(saved_state, "the checkpoint").for_tables(view.tables)
+            # A full load accepts its fields again once its file is deleted.
             if is_first and (self._context.resumes or policy == "allow"):
                 self._accepted, is_first = kept, False
             elif not is_first:
                 self._accepted.last_seen = kept.last_seen
         self._last_seen = self._accepted.last_seen = self._accepted.last_seen or {}
         if policy == "allow" and self._saved is None and not self._accepts:
-            # Only renamed columns concern it then, and the checkpoint is enough for those.
+            # With `allow`, only renames are checked, and the checkpoint is enough for that.
             self._file, self._lists_documents = None, False
         elif not (self._file or follows or self._context.resumes):
             if policy == "stop":
@@ -175,40 +181,40 @@ class _Watch(Watch):
         self._is_active = True
         if not self._accepts and (renames := list(self._renames())):
             raise JobError(*renames)
-        admits = is_first or self._accepts or policy == "allow"
-        schemas = [s for s in view.tables.values() if admits or s.table not in self._dropping]
-        if not admits and (problems := list(self._problems(schemas))):
+        accepts_new = is_first or self._accepts or policy == "allow"
+        schemas = [s for s in view.tables.values() if accepts_new or s.table not in self._dropping]
+        if not accepts_new and (problems := list(self._problems(schemas))):
             raise JobError(*problems[:-1], problems[-1] + self._remedy())
         for schema in schemas:
-            self._take(schema, admits=admits)
+            self._accept_schema(schema, accepts_new=accepts_new)
 
-    def _take(self, schema: Schema, *, admits: bool) -> None:
-        node = self._tables.setdefault(table := schema.table, Node())
+    def _accept_schema(self, schema: Schema, *, accepts_new: bool) -> None:
+        node = self._tables.setdefault(table := schema.table, NameTree())
         if schema.open:
-            if self._lists_documents and (admits or not node.children):
+            if self._lists_documents and (accepts_new or not node.children):
                 self._learning.add(table)
             return
-        if admits or not node.children:
+        if accepts_new or not node.children:
             new = self._new_columns(schema) if node.children else schema.names
             self._report(table, new)
             for name in new:
                 node.add((escape_name(name),))
-        if schema.names:  # an empty input has told nothing
-            self._last_seen[table] = as_seen(schema, self._view.steps[table], node)
+        if schema.names:  # an empty input shows no columns
+            self._last_seen[table] = last_seen_of(schema, self._view.steps[table], node)
 
     def _renames(self) -> Iterator[str]:
         for table, schema in self._view.tables.items():
             if schema.open or (seen := self._last_seen.get(table)) is None:
                 continue
-            node, steps = self._tables.get(table, Node()), self._view.steps[table]
-            found = suspects(schema, steps, node, seen)
+            node, steps = self._tables.get(table, NameTree()), self._view.steps[table]
+            found = possible_rename(schema, steps, node, seen)
             left_out = self._new_columns(schema) if table in self._dropping else ()
             if not (appeared := [name for name in found.appeared if name not in left_out]):
                 continue
             if vanished := [name for name in found.protected if name not in schema.by_name]:
                 yield self._renamed(table, vanished, appeared)
             elif schema.source_columns is None:
-                self._suspects[table] = Suspects(found.protected, appeared)
+                self._possible_renames[table] = PossibleRename(found.protected, appeared)
 
     def _renamed(self, table: str, vanished: Sequence[str], appeared: Sequence[str]) -> str:
         accept = "run 'rowmill check --accept' on the job"
@@ -245,7 +251,7 @@ class _Watch(Watch):
 
     def before_steps(self, batch: Batch) -> None:
         table = batch.schema.table
-        if (found := self._suspects.get(table)) and (vanished := found.lacking(batch)):
+        if (found := self._possible_renames.get(table)) and (vanished := found.vanished_in(batch)):
             raise JobError(self._renamed(table, vanished, found.appeared))
         if not (self._is_active and batch.schema.open and self._lists_documents):
             return
@@ -261,7 +267,7 @@ class _Watch(Watch):
     def known_fields(self, table: str) -> list[Path] | None:
         if not (self._is_active and self._lists_documents):
             return None
-        return sorted({literal(path) for path in self._tables.get(table, Node()).paths()})
+        return sorted({literal(path) for path in self._tables.get(table, NameTree()).paths()})
 
     def saved_state(self) -> Any:
         if self._is_active and self._state is None:
@@ -269,10 +275,11 @@ class _Watch(Watch):
         return self._state
 
     def commit(self) -> None:
-        self._suspects = {}
+        self._possible_renames = {}
         if not self._is_active:
             return
-        if self._follows and self._options.new_fields != "allow":  # its first run never ends
+        # A follower's first run never ends, so it stops accepting at the first commit.
+        if self._follows and self._options.new_fields != "allow":
             self._learning = {t for t in self._learning if not self._tables[t].children}
         saved_state = self.saved_state()
         if self._file is None or self._is_saved(saved_state):
@@ -292,7 +299,7 @@ class _Watch(Watch):
         self._saved = saved_state
 
     def _is_saved(self, saved_state: Any) -> bool:
-        """A file that someone wrote, or committed, is not rewritten just to add `last_seen`."""
+        """Say whether the file is up to date. A missing `last_seen` is no reason to rewrite it."""
         if self._saved is None or self._accepts:
             return bool(saved_state == self._saved)
         return all(saved_state[name] == value for name, value in self._saved.items())

@@ -1,13 +1,6 @@
 """Quick, vectorised recognisers of personal data, shared by the guards, `scan` and `mask`.
 
-Reuse them instead of writing another pattern: depend on `rowmill-guard`, and import this module
-where it is used, since it loads Polars. Each takes a series of text, in which nulls may occur.
-
-    EMAIL.matches(values)           is each whole value one?
-    IBAN.find(texts)                a list of those inside each text, as they are spelt there
-    CARD.replace(texts, "[card]")   each text with those inside it replaced
-    recognised(values)              is each whole value one of any kind?
-    comparable(values)              each value without letter case, spacing and punctuation
+Other plugins import them from `rowmill_guard`. Each takes a series of text, which may hold nulls.
 
 They judge by shape and check digit alone, and leave out shapes that ordinary data has too, such as
 a phone number of bare digits. For certainty, pass what they find to a validator library.
@@ -26,14 +19,16 @@ _EDGE: Final = r"(?-u:\b)"  # a Unicode word boundary would put the search on it
 
 @attrs.frozen
 class Recogniser:
+    """Finds one kind of personal data in a series of text, by its pattern and check digit."""
+
     name: str
     shape: str
     """A regular expression for one value, also inside other text. It has no capturing group."""
     check: Callable[[pl.Series], pl.Series] | None = None
-    """What else must hold for values of that shape."""
+    """A further test for values that match `shape`, such as a check digit."""
 
     def matches(self, values: pl.Series) -> pl.Series:
-        """Say whether each whole value is of this kind. Null is not."""
+        """Say whether each whole value is of this kind. A null gives False."""
         found = values.str.contains(rf"^\s*(?:{self.shape})\s*$").fill_null(False)
         if self.check and len(at := found.arg_true()):
             found = found.scatter(at, self.check(values.gather(at).str.strip_chars()))
@@ -49,7 +44,7 @@ class Recogniser:
         return found.list.filter(pl.element().is_in(valid.implode()))
 
     def replace(self, texts: pl.Series, replacement: str) -> pl.Series:
-        """Replace in each text what was found in that text, so that no row depends on another."""
+        """Replace the values of this kind inside each text. No text affects another's result."""
         if self.check is None:
             return texts.str.replace_all(self.shape, replacement.replace("$", "$$"))
         found = self.find(texts)
@@ -106,6 +101,7 @@ _HEX: Final = r"[0-9a-fA-F]{1,4}"
 EMAIL: Final = Recogniser(
     "email", r"[\p{L}\p{N}_][\p{L}\p{N}_.%+'-]*@(?:[\p{L}\p{N}-]+\.)+\p{L}[\p{L}\p{N}-]*\p{L}"
 )
+"""The recogniser of email addresses."""
 PHONE: Final = Recogniser(
     "phone",
     "|".join(
@@ -122,7 +118,7 @@ IBAN: Final = Recogniser(
     "iban",
     _word(
         r"[A-Za-z]{2}[0-9]{2}[A-Za-z0-9]{11,30}",
-        # Its last groups hold a digit, so that a short word after it is not taken in.
+        # The last groups must hold a digit, so that a short word after an IBAN is not matched.
         rf"[A-Za-z]{{2}}[0-9]{{2}}(?:{_GAP}[A-Za-z0-9]{{4}}){{2}}"
         rf"(?:{_GAP}[A-Za-z0-9]{{3}}[0-9]|{_GAP}[0-9][A-Za-z0-9]{{3}}){{0,5}}"
         rf"(?:{_GAP}[A-Za-z0-9]{{0,2}}[0-9]|{_GAP}[0-9][A-Za-z0-9]{{0,2}})?",
@@ -158,11 +154,14 @@ NATIONAL_ID: Final = Recogniser(
     ),
 )
 RECOGNISERS: Final = (EMAIL, IBAN, CARD, NATIONAL_ID, IP_ADDRESS, PHONE)
-"""All of them, in the order to replace in: a phone number's shape fits parts of the others."""
+"""Every recogniser: `email`, `iban`, `card`, `national_id`, `ip_address` and `phone`.
+
+Replace values in this order, because the phone pattern also matches parts of the others.
+"""
 
 
 def recognised(values: pl.Series) -> pl.Series:
-    """Say whether each whole value is of any kind."""
+    """Say whether each whole value is of a kind that one of `RECOGNISERS` knows."""
     found = EMAIL.matches(values)
     for recogniser in RECOGNISERS[1:]:
         if found.all():

@@ -1,4 +1,4 @@
-"""A protected column that vanishes as another appears may have been renamed."""
+"""Detect a possible rename: a protected column vanishes as an unprotected one appears."""
 
 from collections.abc import Sequence
 
@@ -6,25 +6,28 @@ import attrs
 
 from rowmill import Batch, Schema
 from rowmill.guards import BoundStep, lineage
-from rowmill_guard.accepted import Node, Seen
+from rowmill_guard.accepted import LastSeen, NameTree
 from rowmill_guard.names import escape_name, literal
 
 
-def as_seen(schema: Schema, steps: Sequence[BoundStep], accepted: Node) -> Seen:
+def last_seen_of(schema: Schema, steps: Sequence[BoundStep], accepted: NameTree) -> LastSeen:
     protected = (escape_name(name) for name in schema.names if _has_rule(steps, name))
     absent = accepted.children.keys() - map(escape_name, schema.names)
-    return Seen(sorted(protected), sorted(absent))
+    return LastSeen(sorted(protected), sorted(absent))
 
 
 @attrs.frozen
-class Suspects:
-    """The columns that were protected last time, and those that came and would pass as they are."""
+class PossibleRename:
+    """The columns that were protected in the last run, and the new ones that no rule protects."""
 
     protected: list[str]
     appeared: list[str]
 
-    def lacking(self, batch: Batch) -> list[str]:
-        """A table of several files keeps a column that one of them lacks, as nulls."""
+    def vanished_in(self, batch: Batch) -> list[str]:
+        """Return the protected columns that are all null in a batch where a new column has values.
+
+        In a table of several files, a column that one file lacks still exists, as nulls.
+        """
         filled = {
             name
             for name in (*self.protected, *self.appeared)
@@ -35,14 +38,16 @@ class Suspects:
         return [name for name in self.protected if name not in filled]
 
 
-def suspects(schema: Schema, steps: Sequence[BoundStep], accepted: Node, seen: Seen) -> Suspects:
+def possible_rename(
+    schema: Schema, steps: Sequence[BoundStep], accepted: NameTree, seen: LastSeen
+) -> PossibleRename:
     appeared = [
         name
         for name in (schema.names if seen.protected else ())
         if (accepted.find(escape_name(name)) is None or escape_name(name) in seen.absent)
         and not (_has_rule(steps, name) or lineage.is_covered(steps, [name]))
     ]
-    return Suspects([literal((name,))[0] for name in seen.protected], appeared)
+    return PossibleRename([literal((name,))[0] for name in seen.protected], appeared)
 
 
 def _has_rule(steps: Sequence[BoundStep], column: str) -> bool:

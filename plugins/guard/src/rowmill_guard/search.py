@@ -13,7 +13,7 @@ import polars as pl
 from rowmill_guard.recognisers import EMAIL, IP_ADDRESS, PHONE, recognised
 
 _DIGIT: Final = r"(?:[0-9][^0-9A-Za-z]{0,3})"
-_SIGNS: Final = "|".join(
+_HINTS: Final = "|".join(
     [
         "@|%40",
         _DIGIT + "{8}",
@@ -30,7 +30,7 @@ _ORDINARY: Final = (
     r"|(?i-u:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}))$"
 )
 _PHONE_DIGITS: Final = 9
-"""A phone number is known by its end, since its prefix has several spellings."""
+"""Phone numbers are compared by this many last digits, since prefixes are written in many ways."""
 _MOST_PAIRED: Final = 16
 _NOT_DIGITS: Final = bytes(set(range(256)) - set(b"0123456789\n"))
 _SPACE: Final = re.compile(r"\s")
@@ -39,11 +39,11 @@ _PUNCTUATION: Final = re.compile(r"[\W_]")
 
 def candidate_indexes(texts: pl.Series) -> pl.Series:
     """Return the indexes of the texts that could hold a value that a recogniser knows."""
-    found = texts.str.contains(_SIGNS).arg_true()
+    found = texts.str.contains(_HINTS).arg_true()
     return found.filter(~texts.gather(found).str.contains(_ORDINARY)) if len(found) else found
 
 
-def suspects(texts: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
+def candidate_pairs(texts: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
     """Pair each `text` with each recognised `value` of its `position` that it seems to hold."""
     is_email = values["value"].str.contains("@", literal=True)
     with_sign = texts.filter(texts["text"].str.contains("@|%40")) if is_email.any() else texts[:0]
@@ -73,7 +73,10 @@ def _pairs(
     reduced: Callable[[pl.Series], pl.Series],
     end: int | None,
 ) -> pl.DataFrame:
-    """Pair texts with the values whose reduced form, or its end, is in their own reduced form."""
+    """Pair each text with the values that it contains, once `reduced` has normalised both.
+
+    With `end`, only that many last characters of a value are compared.
+    """
     if not (len(texts) and len(values)):
         return texts[:0].with_columns(values[:0].drop("position")).drop("text")
     parts = reduced(values["value"])
@@ -81,7 +84,7 @@ def _pairs(
     values = values.filter(pl.col("part") != "")
     texts = texts.with_columns(text=reduced(texts["text"]))
     if (values["position"].unique_counts() > _MOST_PAIRED).any():
-        # Pairing each with each would be quadratic in a row with long lists.
+        # Comparing every text with every value would be quadratic in a row with long lists.
         found = texts["text"].str.extract_many(values["part"].unique().implode(), overlapping=True)
         texts = texts.with_columns(part=found.list.unique()).explode("part")
         pairs = texts.join(values, on=["position", "part"])
@@ -91,19 +94,19 @@ def _pairs(
     return pairs.select("position", "index", "column", "value", "source")
 
 
-def spellings(values: pl.Series) -> list[str]:
-    """Say how each recognised value is compared: as an address, by its end, or by its letters."""
+def comparison_modes(values: pl.Series) -> list[str]:
+    """Say how each value is compared: `address` (email, IP), `end` (phone) or `letters`."""
     values = values.str.strip_chars()
     is_address = EMAIL.matches(values) | IP_ADDRESS.matches(values)
     pairs = zip(is_address, PHONE.matches(values), strict=True)
     return ["address" if address else "end" if phone else "letters" for address, phone in pairs]
 
 
-def holds(text: str, value: str, spelling: str) -> bool:
-    """Say whether a text holds a value, and not only a longer one that has it inside."""
-    ignored = _SPACE if spelling == "address" else _PUNCTUATION
+def holds(text: str, value: str, mode: str) -> bool:
+    """Say whether a text contains a value, other than as part of a longer address or number."""
+    ignored = _SPACE if mode == "address" else _PUNCTUATION
     text, wanted = text.lower().replace("%40", "@"), ignored.sub("", value.lower())
-    if spelling == "end":
+    if mode == "end":
         wanted = wanted[-_PHONE_DIGITS:]
     squeezed = ignored.sub("", text)
     if (at := squeezed.find(wanted)) < 0:
@@ -113,10 +116,10 @@ def holds(text: str, value: str, spelling: str) -> bool:
         start, end = places[at], places[at + len(wanted) - 1] + 1
         before, after = text[max(start - 2, 0) : start], text[end : end + 1]
         if "@" in wanted:
-            goes_on = re.search(r"[^\W_]\.?$", before) or after.isalnum()
+            is_part_of_longer = re.search(r"[^\W_]\.?$", before) or after.isalnum()
         else:
-            goes_on = after.isdigit() or (spelling != "end" and before[-1:].isdigit())
-        if not goes_on:
+            is_part_of_longer = after.isdigit() or (mode != "end" and before[-1:].isdigit())
+        if not is_part_of_longer:
             return True
         at = squeezed.find(wanted, at + 1)
     return False

@@ -9,11 +9,11 @@ import attrs
 from rowmill import Context, Job, RowmillError, Schema, Source
 from rowmill.host import JobOutput
 from rowmill.toolkit import fold_name, read_ahead
-from rowmill_privacy.cells import Cells, Mark, Path, cells_of, shown
+from rowmill_privacy.cells import Cells, Path, PathMarker, cells_of, shown
 from rowmill_privacy.detector import Detector
 from rowmill_privacy.evidence import Evidence, Finding, names_in
 from rowmill_privacy.raw_values import RawField, RawValues
-from rowmill_privacy.reading import Reading, discreetly
+from rowmill_privacy.reading import Reading, safe_errors
 from rowmill_privacy.replay import Replay
 from rowmill_privacy.search import ColumnSearch
 
@@ -25,7 +25,7 @@ _MOST_COLUMNS: Final = 5000
 @attrs.frozen
 class Match:
     field: str
-    """The protected field whose values the column holds."""
+    """The protected field whose raw values the column holds."""
     how: Literal["found", "copy"]
     cells: int
     is_leak: bool
@@ -60,7 +60,7 @@ class OutputAudit:
     rows: int = 0
     columns: list[ColumnAudit] = attrs.field(factory=list)
     unread: list[str] = attrs.field(factory=list)
-    """Why some or all of it was not searched."""
+    """The reasons why some or all of the output was not searched."""
 
 
 @attrs.frozen
@@ -84,7 +84,7 @@ class JobAudit:
 
 
 def audit(job: Job, detectors: Sequence[Detector]) -> JobAudit:
-    with discreetly(job.secrets.scrub):
+    with safe_errors(job.secrets.scrub):
         replay = Replay(job, detectors)
         raw = replay.run()
         outputs = [_Auditor(job, part, replay, raw, detectors).run() for part in job.outputs]
@@ -96,7 +96,7 @@ def audit(job: Job, detectors: Sequence[Detector]) -> JobAudit:
 
 
 def _shown(path: Path, schema: Schema | None, raw: RawValues) -> str:
-    """A name that the source's schema does not declare may be a raw value."""
+    """Format a path, hiding any name that is a raw value and not a declared column."""
     return shown(path, lambda name: not (schema and schema.certain(name)) and raw.holds(name))
 
 
@@ -105,7 +105,7 @@ def _label(field: RawField, replay: Replay, raw: RawValues) -> str:
 
 
 class _Auditor:
-    """Reads one output."""
+    """Reads one output back, and searches each of its columns."""
 
     def __init__(
         self,
@@ -151,7 +151,7 @@ class _Auditor:
     @contextmanager
     def _noting_failure(self) -> Iterator[None]:
         try:
-            with discreetly(self._job.secrets.scrub):
+            with safe_errors(self._job.secrets.scrub):
                 yield
         except RowmillError as error:
             self._result.unread.append(str(error))
@@ -181,7 +181,7 @@ class _Auditor:
         columns = self._columns.setdefault(table, {})
         names = names_in(table, cells) if cells.keys() - columns.keys() else {}
         for path, texts in cells.items():
-            place = path if path in columns or len(columns) < _MOST_COLUMNS else (Mark.ANY,)
+            place = path if path in columns or len(columns) < _MOST_COLUMNS else (PathMarker.ANY,)
             if place not in columns:
                 search = ColumnSearch(self._raw, *self._replay.expected(table, place))
                 columns[place] = search, Evidence(self._detectors, names[path])
@@ -199,7 +199,7 @@ class _Auditor:
             ]
             is_protected = self._replay.is_protected(table, path) or search.is_all_made
             findings = evidence.findings(names[path])
-            if is_protected:  # only text that a step has left as it was is of interest
+            if is_protected:  # report only values inside text that the step kept
                 findings = [f for f in findings if f.inside and not f.is_whole]
             status: Status = "protected" if is_protected else "kept"
             if (matches or findings) and self._is_allowed(table, column):
@@ -208,7 +208,7 @@ class _Auditor:
                 status = "leak"
             elif matches or findings:
                 status = "suspect"
-            elif path[-1] is Mark.NAMES:
+            elif path[-1] is PathMarker.NAMES:
                 continue
             yield ColumnAudit(table, column, search.values, status, matches, findings)
 

@@ -1,4 +1,4 @@
-"""Rows as series of text, one for each path, and paths as they may be shown."""
+"""Flatten rows into one series of text for each field path, and format paths safely."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -16,24 +16,24 @@ from rowmill.toolkit import Column, decode_json
 from rowmill_guard import DATA_NAME, escape_name, safe_name
 
 
-class Mark(Enum):
-    """The parts of a path that are no names."""
+class PathMarker(Enum):
+    """A part of a path that is not a field name."""
 
     ANY = "*"
     """Any member of an object whose names are data."""
     NAMES = "(names)"
     """The names of an object's members."""
     PARSED = ""
-    """What follows lies in JSON that is stored as text."""
+    """The rest of the path is inside JSON that is stored as text."""
 
 
-Path = tuple[str | Mark, ...]
+Path = tuple[str | PathMarker, ...]
 Cells = dict[Path, pl.Series]
 
 _MOST_NAMES: Final = 2000
 _MOST_RARE_NAMES: Final = 20
 _WITHOUT_TEXT: Final = frozenset({type(None), bool, type(JSON_NULL)})
-_MOMENT: Final = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9:.]{5,15}(?:Z|[+-][0-9:]{2,5})?)?$"
+_TIMESTAMP: Final = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9:.]{5,15}(?:Z|[+-][0-9:]{2,5})?)?$"
 
 
 def cells_of(batch: Batch, wanted: Callable[[str], bool] = lambda _: True) -> Cells:
@@ -50,8 +50,8 @@ def cells_of(batch: Batch, wanted: Callable[[str], bool] = lambda _: True) -> Ce
     return {path: pl.concat(series) for path, series in found.items()}
 
 
-def are_moments(texts: pl.Series) -> pl.Series:
-    return texts.str.contains(_MOMENT)
+def are_timestamps(texts: pl.Series) -> pl.Series:
+    return texts.str.contains(_TIMESTAMP)
 
 
 def _column(column: Column) -> Iterator[tuple[Path, pl.Series]]:
@@ -68,7 +68,7 @@ def _texts(texts: pl.Series, path: Path) -> Iterator[tuple[Path, pl.Series]]:
         with suppress(BadRowError):
             parsed[index] = decode_json(texts[index])
     if parsed:
-        yield from _values(list(parsed.values()), (*path, Mark.PARSED))
+        yield from _values(list(parsed.values()), (*path, PathMarker.PARSED))
         texts = texts.clone().scatter(list(parsed), None).drop_nulls()
     yield path, texts
 
@@ -87,7 +87,7 @@ def _values(values: Sequence[Any], path: Path) -> Iterator[tuple[Path, pl.Series
             yield path, pl.Series(values=list(map(str, some)), dtype=pl.String)
         else:
             yield path, Column.infer("", some).text()
-        if kind is bytes:  # as well as in base64, which is how text formats spell them
+        if kind is bytes:  # search bytes as UTF-8 too, and not only as base64
             with suppress(UnicodeDecodeError):
                 yield from _values([value.decode() for value in some], path)
 
@@ -104,12 +104,12 @@ def _objects(
     data = set() if is_fixed else _names_that_are_data(counts, objects, is_top=not path)
     if path or data:
         searched = [name for name in names if path or name in data]
-        yield (*path, Mark.NAMES), pl.Series(values=searched, dtype=pl.String)
-    sparse: dict[str | Mark, list[Any]] = defaultdict(list)
+        yield (*path, PathMarker.NAMES), pl.Series(values=searched, dtype=pl.String)
+    sparse: dict[str | PathMarker, list[Any]] = defaultdict(list)
     rest = {name for name in names if name in data or counts[name] < len(objects)}
     for name, value in chain.from_iterable(map(dict.items, objects)) if rest else ():
         if name in rest:
-            sparse[Mark.ANY if name in data else name].append(value)
+            sparse[PathMarker.ANY if name in data else name].append(value)
     for name in names:
         if name not in rest:
             yield from _values(list(map(itemgetter(name), objects)), (*path, name))
@@ -127,19 +127,19 @@ def _names_that_are_data(counts: Counter[str], objects: Sequence[Row], *, is_top
     return {name for name in counts if safe_name(name) != escape_name(name)}
 
 
-def without_marks(path: Path) -> Path:
+def without_parsed_markers(path: Path) -> Path:
     """Return a path that is the same whether its JSON is stored as such or as text."""
-    return tuple(part for part in path if part is not Mark.PARSED)
+    return tuple(part for part in path if part is not PathMarker.PARSED)
 
 
 def shown(path: Path, is_value: Callable[[str], bool] = lambda _: False) -> str:
-    """Spell a path. A name may be a value, as in a file that lacks its header."""
+    """Format a path, hiding names that look like values, as in a CSV file without a header."""
 
-    def spell(part: str | Mark) -> str:
-        if isinstance(part, Mark):
+    def spell(part: str | PathMarker) -> str:
+        if isinstance(part, PathMarker):
             return part.value
         is_address = "@" in part[1:-1] and "." in part.partition("@")[2]
         is_number = sum(map(str.isdigit, part)) >= 9
         return DATA_NAME if is_address or is_number or is_value(part) else part
 
-    return ".".join(map(spell, without_marks(path)))
+    return ".".join(map(spell, without_parsed_markers(path)))

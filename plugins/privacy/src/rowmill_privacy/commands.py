@@ -1,4 +1,4 @@
-"""`rowmill scan` and `rowmill audit`. They import their work only when they run."""
+"""`rowmill scan` and `rowmill audit`. They import their modules only when they run."""
 
 import gc
 import json
@@ -71,7 +71,7 @@ def scan(
     else:
         _print([*terminal.scan_lines(tables), *textwrap.wrap(terminal.SCAN_LIMITS, 100)])
     if write:
-        with reading.discreetly(origins[0].job.secrets.scrub):
+        with reading.safe_errors(origins[0].job.secrets.scrub):
             notes = draft.write_draft(write, origins[0], tables, to, registry)
         name = shlex.quote(str(write))
         for note in [
@@ -103,7 +103,7 @@ def audit(ctx: click.Context, path: Path, as_json: bool, html: Path | None, stri
         raise rowmill.JobError(f"--html takes the page's name, such as audit.html, not {html}")
     registry = ctx.find_root().obj
     detectors = installed_detectors(registry)
-    gc.freeze()  # or each collection would go through all the modules again
+    gc.freeze()  # keeps the garbage collector from scanning all the modules each time
     audits = [audited(job, detectors) for job in rowmill.load_jobs(path, registry)]
     if as_json:
         jobs = [{"verdict": each.verdict, **attrs.asdict(each)} for each in audits]

@@ -1,4 +1,4 @@
-"""What a detector is."""
+"""The `Detector` class, and finding the installed detectors."""
 
 from collections.abc import Callable
 
@@ -11,19 +11,19 @@ from rowmill_privacy.names import Name
 
 @attrs.frozen
 class Detector:
-    """Knows one kind of personal data: by a column's name, by its values, or both."""
+    """Detects one kind of personal data by a column's name, by its values, or by both."""
 
     kind: str
     named: Callable[[Name], bool] = attrs.field(default=lambda _: False, kw_only=True)
     """Whether a column of this name is likely to hold it."""
     shape: str | None = attrs.field(default=None, kw_only=True)
-    """A regular expression, as Polars takes it, for one value, also inside other text."""
+    """A Polars regular expression that matches one value, alone or inside other text."""
     validates: Callable[[str], object] = attrs.field(default=lambda _: True, kw_only=True)
-    """Whether a text of that shape is really one."""
+    """Whether a match of `shape` is a valid value, for example by its check digit."""
     least_share: float = attrs.field(default=0, kw_only=True)
-    """The share of a column's values that must hold one, for a shape that is weak evidence."""
+    """The share of a column's values that must match. Set it if `shape` is weak evidence."""
     only_if: Callable[[Name], bool] = attrs.field(default=lambda _: True, kw_only=True)
-    """Whether values count under this name: 1.2.3.4 is no address in `version`."""
+    """Whether to look at the values of a column of this name. `version` holds no IP address."""
 
     def confirmed(self, texts: pl.Series) -> tuple[int, int]:
         """Count the texts that are one valid value, and those that have one inside."""

@@ -11,7 +11,7 @@ from typing import Any
 from rowmill import JobError, Kind, Registry
 from rowmill.host import environment, without_secrets
 from rowmill_guard import provide_key
-from rowmill_privacy.methods import Method, Target, choose, followers
+from rowmill_privacy.methods import Method, Target, choose, foreign_key_targets
 from rowmill_privacy.origin import Entry, Origin, entry_for
 from rowmill_privacy.scan import TableScan
 from rowmill_privacy.terminal import printable
@@ -56,7 +56,7 @@ def write_draft(
 
 
 def _output(source: Entry, path: Path) -> Entry:
-    """A copy of the same kind, where that needs no server."""
+    """Choose the default output: the source's own format if that needs no server."""
     uses, url = source["uses"], str(source.get("with", {}).get("url", ""))
     if file := re.match(r"(?i)sqlite|duckdb", url):
         dialect = file[0].lower()
@@ -70,7 +70,7 @@ def _steps(
 ) -> Iterator[str]:
     paths = [target.path for target, _ in chosen]
     rest = [c for c in table.columns if not any(c.path[: len(path)] == path for path in paths)]
-    keys = followers(table)
+    keys = foreign_key_targets(table)
     kept = ", ".join(c.label for c in rest if not c.findings) or "nothing"
     yield from _comment(f"{table.schema.table} keeps: {kept}")
     for column in (column for column in rest if column.findings):
@@ -99,7 +99,7 @@ def _entry(entry: Mapping[str, Any], first: str, others: str) -> Iterator[str]:
 
 
 def _yaml(value: Any) -> str:
-    """Spell a value on one line, with quotes around all but plain words."""
+    """Write a value as one line of YAML, with quotes around all but plain words."""
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{_yaml(k)}: {_yaml(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list | tuple):

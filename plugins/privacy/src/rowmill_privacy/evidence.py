@@ -7,15 +7,15 @@ from typing import Final
 import attrs
 import polars as pl
 
-from rowmill_privacy.cells import Mark, Path, are_moments, without_marks
+from rowmill_privacy.cells import Path, PathMarker, are_timestamps, without_parsed_markers
 from rowmill_privacy.detector import Detector
 from rowmill_privacy.names import Name, names_of
 
 _FLAG: Final = "^(?i:[01yn]|true|false|yes|no|ja|nein)$"
 _EARLY_VALUES: Final = 10_000
-"""A shape that many values must have is judged by this many."""
+"""A detector with a `least_share` looks only at this many first values."""
 _MOST_VALIDATED: Final = 300
-"""Validators are slow, so the share of valid ones among these stands for all of that shape."""
+"""Validators are slow, so only this many matches are validated, as a sample of all."""
 
 
 @attrs.frozen
@@ -23,11 +23,11 @@ class Finding:
     kind: str
     by_name: bool = False
     share: float = 0
-    """The share of values that are one."""
+    """The share of values that are of this kind as a whole."""
     inside: float = 0
-    """The share of values that have one inside."""
+    """The share of values that have this kind inside longer text."""
     repeats: str | None = None
-    """The column whose values it holds."""
+    """Another flagged column, whose values this one repeats."""
 
     @property
     def is_whole(self) -> bool:
@@ -53,21 +53,21 @@ class Evidence:
         self._values = self._early = 0
         self._shaped: Counter[Detector] = Counter()
         self._examples: dict[Detector, list[str]] = defaultdict(list)
-        self._are_flags = self._are_moments = True
+        self._are_flags = self._are_timestamps = True
 
     def see(self, texts: pl.Series) -> None:
         is_early = self._values < _EARLY_VALUES
         self._early += len(texts) * is_early
         self._values += len(texts)
         self._are_flags = self._are_flags and texts.str.contains(_FLAG).all()
-        self._are_moments = self._are_moments and are_moments(texts).all()
-        if self._are_moments:
+        self._are_timestamps = self._are_timestamps and are_timestamps(texts).all()
+        if self._are_timestamps:
             return
         looking = [each for each in self._looking if is_early or not each.least_share]
         if not (looking and len(texts)):
             return
         texts = texts.filter(texts.str.contains("|".join(f"(?:{d.shape})" for d in looking)))
-        texts = texts.filter(~are_moments(texts)) if len(texts) else texts
+        texts = texts.filter(~are_timestamps(texts)) if len(texts) else texts
         for detector in looking if len(texts) else ():
             shaped = texts.filter(texts.str.contains(detector.shape or ""))
             self._shaped[detector] += len(shaped)
@@ -91,8 +91,8 @@ class Evidence:
         return ranked[:1] if ranked and ranked[0].share > 0.9 else ranked
 
     def _may_be(self, kind: str) -> bool:
-        """Values can overrule a name: `last_login` is no user name, nor `email: yes` an address."""
-        is_ruled_out = self._are_flags or (self._are_moments and "date" not in kind)
+        """Let values overrule a name: `last_login` is no user name, and `email: yes` no email."""
+        is_ruled_out = self._are_flags or (self._are_timestamps and "date" not in kind)
         return not (self._values and is_ruled_out)
 
     def _shares(self, detector: Detector) -> tuple[float, float]:
@@ -108,10 +108,12 @@ class Evidence:
 
 
 def names_in(table: str, paths: Iterable[Path]) -> dict[Path, Name]:
-    """Describe each path's last name among its neighbours."""
+    """Return the `Name` of each path's last part, which also describes its parent and siblings."""
     members: dict[Path, dict[Path, str]] = defaultdict(dict)
     for path in paths:
-        *holder, last = [part for part in without_marks(path) if part is not Mark.ANY] or [""]
+        *holder, last = [
+            part for part in without_parsed_markers(path) if part is not PathMarker.ANY
+        ] or [""]
         members[tuple(holder)][path] = last if isinstance(last, str) else ""
     found: dict[Path, Name] = {}
     for parent, lasts in members.items():

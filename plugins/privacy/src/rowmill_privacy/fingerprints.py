@@ -13,12 +13,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-Prints = NDArray[np.uint64]
+Fingerprints = NDArray[np.uint64]
 Numbers = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
 MOST_WORDS: Final = 12
-"""A longer value is known by its first words."""
+"""A longer value is fingerprinted by this many first words."""
 _BASE: Final = 0x9E3779B97F4A7C15
 _PIECE_BYTES: Final = 2**18
 _LONGEST_TEXT: Final = 2**15
@@ -29,19 +29,19 @@ _WITHOUT_SPACES: Final = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 
 
 @cache
-def _powers(bits: int) -> tuple[Prints, Prints]:
+def _powers(bits: int) -> tuple[Fingerprints, Fingerprints]:
     bases = _BASE, pow(_BASE, -1, 2**64)
     up, down = (np.full(2**bits, base, np.uint64).cumprod(dtype=np.uint64) for base in bases)
     return up * np.uint64(_BASE), down
 
 
 class Words:
-    """The words of some texts, of which none is null."""
+    """Splits texts into words, and fingerprints any run of them. No text may be null."""
 
     def __init__(self, texts: pl.Series) -> None:
         whole = texts.str.join(" ").item()
         if not whole.isascii() or "%" in whole or "00:00:00" in whole:
-            texts = _evened(texts)
+            texts = _normalised(texts)
             whole = texts.str.join(" ").item()
         data = f" {whole} ".encode().lower()
         is_word = np.frombuffer(data.translate(_IS_WORD), np.bool_)
@@ -49,17 +49,19 @@ class Words:
         starts = edges[::2]
         letters = np.frombuffer(data.translate(None, _SEPARATORS), np.uint8)
         up, self._down = _powers(max(len(letters).bit_length(), 12))
-        self._offsets: Numbers = _running(edges[1::2] - starts)
-        self._sums = _running(letters * up[: len(letters)])[self._offsets]
-        self._digits: Numbers = _running(letters <= ord("9"))[self._offsets]
-        ends = _running(texts.str.len_bytes().to_numpy().astype(np.intp) + 1)
+        self._offsets: Numbers = _running_sums(edges[1::2] - starts)
+        self._sums = _running_sums(letters * up[: len(letters)])[self._offsets]
+        self._digits: Numbers = _running_sums(letters <= ord("9"))[self._offsets]
+        ends = _running_sums(texts.str.len_bytes().to_numpy().astype(np.intp) + 1)
         firsts = np.searchsorted(starts, ends)
         self.first, self.end = firsts[:-1], firsts[1:]
-        """For each text, its first word and the one after its last."""
+        """For each text, the index of its first word and the index after its last."""
         self.head_end = np.minimum(self.end, self.first + MOST_WORDS)
 
-    def prints(self, first: Numbers, end: Numbers) -> Prints:
-        prints: Prints = (self._sums[end] - self._sums[first]) * self._down[self._offsets[first]]
+    def prints(self, first: Numbers, end: Numbers) -> Fingerprints:
+        prints: Fingerprints = (self._sums[end] - self._sums[first]) * self._down[
+            self._offsets[first]
+        ]
         return prints
 
     def lengths(self, first: Numbers, end: Numbers) -> Numbers:
@@ -72,7 +74,7 @@ class Words:
         return self._digits[end] > self._digits[first]
 
     def runs(self, lengths: Flags) -> Iterator[tuple[Numbers, Numbers, Numbers]]:
-        """Yield the text, first word and end of all runs whose length is flagged."""
+        """Yield (text, first word, end) indexes for the runs whose length is set in `lengths`."""
         text = np.repeat(np.arange(len(self.first)), self.end - self.first)
         first, limit = np.arange(len(text)), self.end[text]
         for count in range(1, MOST_WORDS + 1):
@@ -82,13 +84,13 @@ class Words:
             yield text[wanted], wanted, wanted + count
 
 
-def _running(values: NDArray[np.generic]) -> NDArray[Any]:
+def _running_sums(values: NDArray[np.generic]) -> NDArray[Any]:
     sums = np.zeros(len(values) + 1, dtype=np.uint64 if values.dtype == np.uint64 else np.intp)
     np.cumsum(values, out=sums[1:])
     return sums
 
 
-def _evened(texts: pl.Series) -> pl.Series:
+def _normalised(texts: pl.Series) -> pl.Series:
     texts = texts.str.replace(r"[T ]00:00:00Z?$", "").str.replace_all("%(?:40|20|2[Bb])", " ")
     if len(at := (texts.str.len_bytes() != texts.str.len_chars()).arg_true()):
         other = texts.gather(at).str.normalize("NFKC").str.to_lowercase()
@@ -99,7 +101,7 @@ def _evened(texts: pl.Series) -> pl.Series:
 
 def pieces(texts: pl.Series) -> Iterator[pl.Series]:
     """Group texts so that the work on each group fits the processor's cache."""
-    sizes = _running(texts.str.len_bytes().to_numpy().astype(np.intp))
+    sizes = _running_sums(texts.str.len_bytes().to_numpy().astype(np.intp))
     cuts = np.searchsorted(sizes, range(_PIECE_BYTES, sizes[-1], _PIECE_BYTES)).tolist()
     for start, end in pairwise(dict.fromkeys([0, *cuts, len(texts)])):
         yield texts[start:end]
@@ -126,17 +128,17 @@ def longest(texts: pl.Series) -> int:
     return int(texts.str.len_bytes().to_numpy().max(initial=0))
 
 
-def whole_prints(texts: pl.Series) -> Prints:
+def whole_fingerprints(texts: pl.Series) -> Fingerprints:
     groups = map(Words, pieces(heads(texts)))
     return joined([words.prints(words.first, words.head_end) for words in groups])
 
 
-def joined(prints: list[Prints]) -> Prints:
+def joined(prints: list[Fingerprints]) -> Fingerprints:
     return np.concatenate([np.zeros(0, np.uint64), *prints])
 
 
-def among(prints: Prints, known: Prints) -> Flags:
-    """Say which are in a sorted array."""
+def among(prints: Fingerprints, known: Fingerprints) -> Flags:
+    """Say which fingerprints are in the sorted array `known`."""
     if not len(known):
         return np.zeros(len(prints), np.bool_)
     return np.equal(known.take(np.searchsorted(known, prints), mode="clip"), prints)

@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple
 
 from rowmill import Context, Kind, Registry, RowmillError
 from rowmill.host import Builder
-from rowmill_privacy.cells import Mark, Path
+from rowmill_privacy.cells import Path, PathMarker
 from rowmill_privacy.evidence import Finding
 from rowmill_privacy.scan import ColumnScan, TableScan
 
@@ -27,7 +27,7 @@ _FAKES: Final = {
     "city": "city",
 }
 _IDENTIFIERS: Final = ("email", "user_name", "national_id", "iban", "card", "ip_address")
-"""Tables are joined on these even where no foreign key says so."""
+"""The kinds that tables are often joined on, even without a foreign key."""
 _REDACTED: Final = frozenset({"email", "phone", "iban", "card", "ip_address"})
 _SHORTEST_DIGEST, _LONGEST_DIGEST = 16, 32
 _NULL: Final[Method] = "mask", {"method": "null"}
@@ -50,7 +50,7 @@ class Target(NamedTuple):
 
     @property
     def kind(self) -> str | None:
-        """The kind of personal data that each value is, unless it only holds some."""
+        """The kind of personal data that each whole value is, or None if it is only inside them."""
         column = self.columns[0]
         first = column.findings[0]
         return first.kind if column.path == self.path and first.is_whole else None
@@ -77,8 +77,8 @@ def choose(tables: Sequence[TableScan], registry: Registry) -> list[tuple[Target
     return sorted(chosen, key=lambda pair: order[id(pair[0])])
 
 
-def followers(table: TableScan) -> dict[str, str]:
-    """Name the foreign keys, and the key whose rule the run carries over to each."""
+def foreign_key_targets(table: TableScan) -> dict[str, str]:
+    """Map each foreign key field to the key that it refers to, whose rule it gets in a run."""
     return {
         ours: f"{key.table}.{theirs}"
         for key in table.schema.foreign_keys
@@ -89,7 +89,7 @@ def followers(table: TableScan) -> dict[str, str]:
 def _targets(table: TableScan) -> Iterator[Target]:
     found: dict[Path, list[ColumnScan]] = defaultdict(list)
     for column in table.columns:
-        if column.findings and column.path[0] not in followers(table):
+        if column.findings and column.path[0] not in foreign_key_targets(table):
             found[_reachable(column)].append(column)
     for path, columns in found.items():
         if path and not any(path[:end] in found for end in range(1, len(path))):
@@ -97,10 +97,14 @@ def _targets(table: TableScan) -> Iterator[Target]:
 
 
 def _reachable(column: ColumnScan) -> Path:
-    """Cut a path where no rule can go on, or where it would have to quote a value."""
+    """Shorten a path to the part that a rule can name without quoting a value."""
     for at, part in enumerate(column.path):
         is_secret = isinstance(part, str) and part not in column.label
-        if part in (Mark.PARSED, Mark.NAMES) or is_secret or (part is Mark.ANY and not at):
+        if (
+            part in (PathMarker.PARSED, PathMarker.NAMES)
+            or is_secret
+            or (part is PathMarker.ANY and not at)
+        ):
             return column.path[:at]
     return column.path
 
@@ -116,12 +120,12 @@ def _candidates(group: Sequence[Target]) -> Iterator[Method]:
         if all(column.texts.str.contains("^[0-9]{4}$").all() for column in target.columns):
             yield "mask", {"method": "range", "width": 10}
     findings = [finding for column in target.columns for finding in column.findings]
-    are_texts = all(column.path[-1] is not Mark.NAMES for column in target.columns)
+    are_texts = all(column.path[-1] is not PathMarker.NAMES for column in target.columns)
     if kind is None and are_texts and all(map(_is_redactable, findings)):
         yield "mask", {"method": "redact"}
     field = target.table.schema.by_name.get(str(target.path[0]))
     if field and not field.nullable and len(target.path) == 1:
-        is_json = any(Mark.PARSED in column.path for column in target.columns)
+        is_json = any(PathMarker.PARSED in column.path for column in target.columns)
         yield "mask", {"method": "constant", **({"value": "{}"} if is_json else {})}
         yield "mask", {"method": "constant", "value": 0}
     else:
@@ -140,7 +144,7 @@ def _digest(group: Sequence[Target]) -> Method:
 
 
 def _fits(method: Method, target: Target, builder: Builder) -> bool:
-    """Have the step itself judge, on the schema and on the sample."""
+    """Say whether a method fits a column, by trying its step on the schema and the sample."""
     uses, options = method
     entry = {"uses": uses, "with": {"fields": [target.rule.replace("${", "$${")], **options}}
     try:

@@ -26,12 +26,12 @@ class Name:
 
     words: tuple[str, ...]
     owner: tuple[str, ...] = ()
-    """The words of the object or table that holds it."""
+    """The words in the name of the table or object that holds the column."""
     beside_contact: bool = False
-    """Whether a neighbour is plainly a person's own email, phone, surname or birth date."""
+    """Whether a sibling column is clearly a person's email, phone, surname or birth date."""
 
     def says(self, terms: Collection[str]) -> bool:
-        """Say whether one of these, as one word or several, is what the name is about."""
+        """Say whether the name refers to one of these terms. `e_mail_work` refers to `email`."""
         return self.before(terms) is not None
 
     def before(self, terms: Collection[str]) -> tuple[str, ...] | None:
@@ -57,15 +57,15 @@ class Name:
     @property
     def is_of_things(self) -> bool:
         """Whether it belongs to a company, a shop or the like."""
-        telling = [w for w in (*self.owner[-1:], *self.words[:-1]) if w in v.THINGS | v.PEOPLE]
-        return bool(telling) and telling[-1] in v.THINGS
+        clues = [w for w in (*self.owner[-1:], *self.words[:-1]) if w in v.THINGS | v.PEOPLE]
+        return bool(clues) and clues[-1] in v.THINGS
 
 
 def names_of(columns: Iterable[str], owner: str) -> dict[str, Name]:
     """Describe the columns of one table, or the members of one object."""
     own = {column: Name(words_of(column)) for column in columns}
-    telling = v.EMAIL | v.PHONE | v.BIRTH_DATE | v.FAMILY_NAME
-    beside_contact = any(name.before(telling) in ((), ("e",)) for name in own.values())
+    clues = v.EMAIL | v.PHONE | v.BIRTH_DATE | v.FAMILY_NAME
+    beside_contact = any(name.before(clues) in ((), ("e",)) for name in own.values())
     holder = tuple(word for word in words_of(owner) if word not in _TABLE_WORDS)
     return {column: Name(name.words, holder, beside_contact) for column, name in own.items()}
 

@@ -1,4 +1,4 @@
-"""What `scan` is given: a database, a file or a job, as a job's source entry."""
+"""Turn the argument of `scan`, which is a database, a file or a job, into a job's source."""
 
 import os
 import re
@@ -27,11 +27,11 @@ _JOB_SUFFIXES: Final = (".yaml", ".yml")
 class Origin(NamedTuple):
     job: Job
     entry: Entry | None
-    """The source as a job file spells it, if it can be written to one."""
+    """The source's entry for a job file, or None if it cannot be written as one."""
 
 
 def origins(given: str, registry: Registry, home: Path) -> list[Origin]:
-    """`home` is the folder that a drafted job's paths will be relative to."""
+    """Return the sources to scan. Paths in a drafted job will be relative to `home`."""
     if files := _job_files(given):
         jobs = load_jobs(Path(given), registry)
         written = read_yaml(files[0]).value if len(files) == 1 else {}
@@ -45,7 +45,7 @@ def origins(given: str, registry: Registry, home: Path) -> list[Origin]:
 
 
 def _job_files(given: str) -> list[Path]:
-    # Unlike Path.is_dir, this takes a URL that is too long for a file's name.
+    # Unlike Path.is_dir, this does not fail on a URL that is too long to be a file name.
     is_folder = os.path.isdir(given)  # noqa: PTH112
     files = Path(given).iterdir() if is_folder else [Path(given)]
     return [file for file in files if file.suffix.lower() in _JOB_SUFFIXES]
@@ -89,7 +89,7 @@ def _format(given: str, kind: Kind, registry: Registry) -> str:
     found = sorted({formats[suffix] for suffix in suffixes if suffix in formats})
     if len(found) > 1:
         raise JobError(f"the folder has files of {' and '.join(found)}; name one kind with a glob")
-    if not found:  # no message quotes it, since it may be a mistyped URL with a password
+    if not found:  # never quote the argument: it may be a mistyped URL with a password
         raise JobError(
             f"cannot tell what the {kind} is; give a database URL, a job file, or a file or "
             f"folder of {', '.join([*formats, *_DATABASE_SUFFIXES])}"

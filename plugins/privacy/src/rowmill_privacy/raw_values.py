@@ -1,4 +1,4 @@
-"""The values that must not get out, kept in memory as fingerprints alone."""
+"""The raw values of protected fields, kept in memory only as fingerprints."""
 
 from collections.abc import Iterable
 from itertools import product
@@ -10,21 +10,21 @@ import polars as pl
 from rowmill import Batch
 from rowmill_guard import RECOGNISERS
 from rowmill_privacy import vocabulary as v
-from rowmill_privacy.cells import Path, are_moments
+from rowmill_privacy.cells import Path, are_timestamps
 from rowmill_privacy.fingerprints import (
+    Fingerprints,
     Flags,
-    Prints,
     Words,
     among,
     heads,
     joined,
     pieces,
-    whole_prints,
+    whole_fingerprints,
 )
 from rowmill_privacy.names import Name
 
 MOST_DIGITS: Final = 18
-"""Longer numbers do not meet by chance."""
+"""A number with more digits is never taken for a chance match."""
 _LENGTHS: Final = 2048
 _COMMON: Final = 5
 _LONGEST_MADE: Final = 48
@@ -38,24 +38,28 @@ _COUNTRY_CODE: Final = (
 
 
 class RawField:
-    """One field's raw values. Only a *telling* value is a leak wherever it turns up."""
+    """The raw values of one protected field.
+
+    A *distinctive* value, such as an email or a long number, is a leak wherever it is found. Other
+    values are a leak only if a column holds many of them.
+    """
 
     def __init__(self, table: str, path: Path, name: Name, *, identifies: bool) -> None:
         self.table, self.path, self.name = table, path, name
         self.values = 0
         self.identifies = identifies and not name.says(v.CITY | v.POSTAL_CODE)
-        """Whether its name says that it tells people apart, however often a value recurs."""
+        """Whether the field's name says that it identifies people, even if its values repeat."""
         self._is_place = name.says(v.CITY | v.REGION | v.POSTAL_CODE)
         self._is_one_word = name.says(v.GIVEN_NAME | v.FAMILY_NAME)
         self.joined_with: str | None = None
-        """For whole names, made of this field and another: that other one."""
-        self._all: list[Prints] = []
-        self._telling: list[Prints] = []
-        self._certain: list[Prints] = []
+        """If this is a first name joined with a last name: the last name's field."""
+        self._all: list[Fingerprints] = []
+        self._distinctive: list[Fingerprints] = []
+        self._certain: list[Fingerprints] = []
         self.lengths = np.zeros(_LENGTHS, np.bool_)
-        """Which lengths its telling values have."""
+        """For each length, whether a distinctive value has it."""
         self.numbers = np.zeros(MOST_DIGITS + 2)
-        """How many of them are numbers, by their count of digits."""
+        """For each count of digits, how many distinctive values are numbers of that length."""
 
     def label(self, path: str) -> str:
         return f"{self.table}.{path}" + (f" with {self.joined_with}" if self.joined_with else "")
@@ -65,14 +69,14 @@ class RawField:
         for piece in pieces(heads(texts)):
             self._add(piece, is_whole=True)
         phones = texts.filter(texts.str.contains(r"^\(?(?:\+|0[0-9]*[ /)-])[0-9 ()./-]{7,}$"))
-        if len(phones):  # also as it is dialled at home, or from abroad
+        if len(phones):  # also search for each number without its country code
             national = (
                 phones.unique().str.replace_all("[^0-9+]+", "").str.replace(_COUNTRY_CODE, "")
             )
             self.add_parts(pl.concat([national, "0" + national]))
 
     def add_parts(self, texts: pl.Series) -> None:
-        """Add other spellings of its values, or telling parts of them."""
+        """Add other spellings of the field's values, or distinctive parts of them."""
         for piece in pieces(heads(texts)):
             self._add(piece, is_whole=False)
 
@@ -91,33 +95,34 @@ class RawField:
         is_number = ~letters & (size >= np.where(count > 2, 8, 9))
         is_phrase = (count > 1) & (not self._is_one_word)
         is_text = letters & (size >= np.where(digits | is_phrase, 8, 12))
-        telling = (is_email | is_number | is_text) & (not self._is_place)
-        if telling.any():
-            telling &= ~(are_moments(texts) | texts.str.contains(_PLACEHOLDER)).to_numpy()
-        self.lengths[np.minimum(length[telling], _LENGTHS - 1)] = True
-        counted = np.minimum(length[telling & is_number], MOST_DIGITS + 1)
+        distinctive = (is_email | is_number | is_text) & (not self._is_place)
+        if distinctive.any():
+            distinctive &= ~(are_timestamps(texts) | texts.str.contains(_PLACEHOLDER)).to_numpy()
+        self.lengths[np.minimum(length[distinctive], _LENGTHS - 1)] = True
+        counted = np.minimum(length[distinctive & is_number], MOST_DIGITS + 1)
         self.numbers += np.bincount(counted, minlength=len(self.numbers))
         certain = is_email | is_number
-        self._certain.append(prints[telling & certain])
-        self._telling.append(prints[telling & ~certain])
+        self._certain.append(prints[distinctive & certain])
+        self._distinctive.append(prints[distinctive & ~certain])
         if is_whole:
             self._all.append(prints[length > 0])
 
     def close(self) -> None:
-        """Sort the values, now that it is known which are common."""
+        """Finish adding: sort the values, and stop counting the common ones as distinctive."""
         self.all, counts = np.unique(joined(self._all), return_counts=True)
         self.common = self.all[counts >= _COMMON]
         usual = self.all[counts >= max(_COMMON, self.values / 10)]
-        telling = joined(self._telling)
-        telling = telling[~among(telling, usual if self.identifies else self.common)]
-        self.telling = np.sort(joined([telling, *self._certain]))
-        if len(self.telling):
-            self.numbers *= min(1, 3 * len(self.all) / len(self.telling))  # without repeats
-        self._all = self._telling = self._certain = []
+        distinctive = joined(self._distinctive)
+        distinctive = distinctive[~among(distinctive, usual if self.identifies else self.common)]
+        self.distinctive = np.sort(joined([distinctive, *self._certain]))
+        if len(self.distinctive):
+            # estimate the count of distinct numbers
+            self.numbers *= min(1, 3 * len(self.all) / len(self.distinctive))
+        self._all = self._distinctive = self._certain = []
 
 
-class WholeNames:
-    """First and last names side by side, which tell more than either does alone."""
+class FullNames:
+    """Joins first and last names, since a full name is more distinctive than either part."""
 
     def __init__(self) -> None:
         self.fields: dict[tuple[RawField, RawField], RawField] = {}
@@ -139,32 +144,35 @@ class WholeNames:
             self.fields[given, family].add_parts((other + " " + one).drop_nulls())
 
 
-class Made:
-    """What the job's steps give for one field: a fake may well be someone else's real name."""
+class StepResults:
+    """The values that the steps produce for one field.
+
+    These are no leak, even if a fake happens to be someone else's real name.
+    """
 
     def __init__(self) -> None:
         self.keeps_text = False
         """Whether results keep most of their input, as redacted text does."""
-        self._exact: list[Prints] = []
-        self._short: list[Prints] = []
+        self._exact: list[Fingerprints] = []
+        self._short: list[Fingerprints] = []
 
     def add(self, texts: pl.Series) -> None:
-        self._exact.append(exact_prints(texts))
-        if not self.keeps_text:  # a long result is a digest or a token, and equals nothing
+        self._exact.append(exact_fingerprints(texts))
+        if not self.keeps_text:  # a long result is a digest or token, which equals no raw value
             texts = texts.filter(texts.str.len_bytes() <= _LONGEST_MADE)
-        self._short.append(whole_prints(texts))
+        self._short.append(whole_fingerprints(texts))
 
     def close(self) -> None:
         self.exact, self.prints = np.sort(joined(self._exact)), np.sort(joined(self._short))
         self._exact = self._short = []
 
 
-def exact_prints(texts: pl.Series) -> Prints:
+def exact_fingerprints(texts: pl.Series) -> Fingerprints:
     return texts.hash().to_numpy()
 
 
 class RawValues:
-    """All fields' values, with a quick first test for the telling ones."""
+    """The raw values of all fields, with a quick filter for the distinctive ones."""
 
     def __init__(self, fields: Iterable[RawField]) -> None:
         self.fields = list(fields)
@@ -172,14 +180,14 @@ class RawValues:
         for field in self.fields:
             field.close()
             self.lengths |= field.lengths
-        count = sum(len(field.telling) for field in self.fields)
+        count = sum(len(field.distinctive) for field in self.fields)
         bits = min(max(count.bit_length() + 4, 10), 27)
         self._shift = np.uint64(64 - bits)
         self._sieve = np.zeros(2**bits, np.bool_)
         for field in self.fields:
-            self._sieve[field.telling >> self._shift] = True
+            self._sieve[field.distinctive >> self._shift] = True
 
-    def may_be_telling(self, prints: Prints) -> Flags:
+    def may_be_distinctive(self, prints: Fingerprints) -> Flags:
         return self._sieve[(prints >> self._shift).astype(np.intp)]
 
     def holds(self, name: str) -> bool:
@@ -188,6 +196,6 @@ class RawValues:
         whole = words.prints(words.first, words.head_end)
         inner = joined([words.prints(first, end) for _, first, end in words.runs(self.lengths)])
         return any(
-            among(whole, field.all).any() or among(inner, field.telling).any()
+            among(whole, field.all).any() or among(inner, field.distinctive).any()
             for field in self.fields
         )

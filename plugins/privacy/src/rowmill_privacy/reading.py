@@ -11,8 +11,8 @@ from rowmill import Batch, Context, Demand, JobError, Reader, RowmillError, RunE
 
 
 @contextmanager
-def discreetly(scrub: Callable[[str], str] = str) -> Iterator[None]:
-    """Let errors out only without secrets, and an unforeseen one only by its type."""
+def safe_errors(scrub: Callable[[str], str] = str) -> Iterator[None]:
+    """Remove secrets from errors. An unexpected error is reported only by its type."""
     try:
         yield
     except JobError as error:

@@ -1,4 +1,4 @@
-"""Running a job's steps again, with no output, to learn what they protect and what they make."""
+"""Run a job's steps without writing, to collect the raw values and what replaces them."""
 
 import re
 from collections import Counter, defaultdict
@@ -12,24 +12,24 @@ import rowmill
 from rowmill import Batch, Job, Registry, Schema
 from rowmill.guards import BoundStep, PlanView, lineage
 from rowmill_guard import candidate_indexes, recognised
-from rowmill_privacy.cells import Cells, Mark, Path, cells_of, without_marks
+from rowmill_privacy.cells import Cells, Path, PathMarker, cells_of, without_parsed_markers
 from rowmill_privacy.detector import Detector
 from rowmill_privacy.evidence import names_in
-from rowmill_privacy.raw_values import Made, RawField, RawValues, WholeNames
+from rowmill_privacy.raw_values import FullNames, RawField, RawValues, StepResults
 
 _COMPARED: Final = 100
 
 
 class Replay:
-    """It runs without the guards, which would stop at what an audit is there to report."""
+    """One run for an audit. The guards are off, or they would stop at the leaks to be reported."""
 
     def __init__(self, job: Job, detectors: Sequence[Detector]) -> None:
         self._job, self._detectors = job, detectors
         self._steps: dict[str, Sequence[BoundStep]] = {}
         self._fields: dict[tuple[str, Path], RawField] = {}
         self._own: dict[tuple[str, Path], list[RawField]] = defaultdict(list)
-        self._made: dict[tuple[str, Path], Made] = defaultdict(Made)
-        self._whole_names = WholeNames()
+        self._made: dict[tuple[str, Path], StepResults] = defaultdict(StepResults)
+        self._full_names = FullNames()
         self._read: Batch | None = None
         self._pending: list[BoundStep] = []
         self._names: dict[str, set[str]] = defaultdict(set)
@@ -57,22 +57,25 @@ class Replay:
         for made in self._made.values():
             made.close()
         self._follow_foreign_keys()
-        fields = [*self._fields.values(), *self._whole_names.fields.values()]
+        fields = [*self._fields.values(), *self._full_names.fields.values()]
         return RawValues(field for field in fields if field.values)
 
     def _on_plan(self, view: PlanView) -> None:
         self._steps, self.inputs = dict(view.steps), dict(view.tables)
 
-    def expected(self, table: str, path: Path) -> tuple[Collection[RawField], Sequence[Made]]:
-        """Return the fields that an output column should hold protected, and what it may hold."""
-        place = table, without_marks(path)
+    def expected(
+        self, table: str, path: Path
+    ) -> tuple[Collection[RawField], Sequence[StepResults]]:
+        """Return the fields that an output column holds protected, and the expected results."""
+        place = table, without_parsed_markers(path)
         if place in self._own or place in self._made:
             return self._own.get(place, ()), [self._made[place]] * (place in self._made)
         is_kept = path[0] in self._kept(table)
-        return (), [] if is_kept else list(self._made.values())  # any step may have copied them
+        # A step made this column, and may have copied any result into it.
+        return (), [] if is_kept else list(self._made.values())
 
     def is_protected(self, table: str, path: Path) -> bool:
-        return (table, without_marks(path)) in self._own
+        return (table, without_parsed_markers(path)) in self._own
 
     def _kept(self, table: str) -> frozenset[str]:
         return lineage.carried_through(self._steps.get(table, ()), self._names[table])
@@ -91,22 +94,24 @@ class Replay:
             self._compare(bound, event.before, event.after)
             if bound in self._pending:
                 self._pending.remove(bound)
-                self._add_left_behind(bound, event.before.positions)
+                self._add_filtered_rows(bound, event.before.positions)
         elif isinstance(event, rowmill.events.BatchTransformed) and self._read is not None:
             while self._pending:
-                self._add_left_behind(self._pending.pop(), pl.Series(dtype=pl.Int64))
-            self._whole_names.add(self._read, self._fields.values())
+                self._add_filtered_rows(self._pending.pop(), pl.Series(dtype=pl.Int64))
+            self._full_names.add(self._read, self._fields.values())
             self._read = None
 
     def _compare(self, bound: BoundStep, before: Batch, after: Batch) -> None:
         step, table = bound.step, before.schema.table
         old = cells_of(before, step.touches)
         tops = {path[0] for path in old}
-        results = {new for top in tops if isinstance(top, str) for new in step.follow(top)}
-        new = cells_of(after, lambda name: name in results or Mark.ANY in tops)
+        results = lineage.renamed(step, (top for top in tops if isinstance(top, str)))
+        new = cells_of(after, lambda name: name in results or PathMarker.ANY in tops)
         for path, texts in old.items():
             places = self._in_output(bound, path)
-            is_text = self._take(table, path, texts, new.get(path), old, step.covers(_plain(path)))
+            is_text = self._add_raw_values(
+                table, path, texts, new.get(path), old, step.covers(_plain(path))
+            )
             if field := self._fields.get((table, path)):
                 for place in places:
                     if field not in self._own[place]:
@@ -117,7 +122,7 @@ class Replay:
                 for place in self._in_output(bound, path, is_result=True):
                     self._made[place].add(made)
 
-    def _take(
+    def _add_raw_values(
         self,
         table: str,
         path: Path,
@@ -126,8 +131,11 @@ class Replay:
         cells: Cells,
         covered: bool,
     ) -> bool:
-        """Note the values that a step took away, and say whether it kept the text around them."""
-        if path[-1] is Mark.NAMES:  # most names are no data
+        """Record the values that a step changed or removed.
+
+        Return whether it kept the text around.
+        """
+        if path[-1] is PathMarker.NAMES:  # only a name that looks personal counts
             old = old.filter(recognised(old))
         taken = _changed(old, new)
         if new is not None and covered and len(taken) < len(old):
@@ -151,8 +159,8 @@ class Replay:
             self._fields[table, path] = RawField(table, path, name, identifies=identifies)
         return self._fields[table, path]
 
-    def _add_left_behind(self, bound: BoundStep, arrived: pl.Series) -> None:
-        """The values of a row that was filtered out before the step are no less secret."""
+    def _add_filtered_rows(self, bound: BoundStep, arrived: pl.Series) -> None:
+        """Record the raw values of rows that were filtered out before they reached this step."""
         read = self._read
         if read is None or read.positions.equals(arrived):
             return
@@ -163,7 +171,7 @@ class Replay:
         cells = cells_of(read.filter(~read.positions.is_in(arrived.implode())))
         for path, texts in cells.items():
             for new in _followed(earlier, path):
-                if path[-1] is not Mark.NAMES and bound.step.covers(_plain(new)):
+                if path[-1] is not PathMarker.NAMES and bound.step.covers(_plain(new)):
                     field = self._field(table, new, [new])
                     places = self._in_output(bound, new)
                     if not any(p in self._made and self._made[p].keeps_text for p in places):
@@ -175,11 +183,11 @@ class Replay:
     ) -> list[tuple[str, Path]]:
         table = bound.input.table
         steps = self._steps[table][self._steps[table].index(bound) + is_result :]
-        # A field that is removed still has a place, where an older output may hold it.
-        return [(table, without_marks(new)) for new in _followed(steps, path) or [path]]
+        # A removed field keeps its path, because an older output may still hold it there.
+        return [(table, without_parsed_markers(new)) for new in _followed(steps, path) or [path]]
 
     def _follow_foreign_keys(self) -> None:
-        """A foreign key is expected to hold what its key holds."""
+        """Expect each foreign key to hold the same protected values as its parent key."""
         links = [
             ((table, (ours,)), (key.table, (theirs,)))
             for table, schema in self.inputs.items()
@@ -198,7 +206,7 @@ def _protects(bound: BoundStep) -> bool:
 
 
 def _plain(path: Path) -> list[str]:
-    return [part if isinstance(part, str) else part.value for part in without_marks(path)]
+    return [part if isinstance(part, str) else part.value for part in without_parsed_markers(path)]
 
 
 def _followed(steps: Sequence[BoundStep], path: Path) -> list[Path]:
@@ -208,7 +216,7 @@ def _followed(steps: Sequence[BoundStep], path: Path) -> list[Path]:
 
 
 def _changed(texts: pl.Series, others: pl.Series | None) -> pl.Series:
-    """Return the texts that are not in the same place among the others."""
+    """Return the texts that differ from those at the same index, or are missing from `others`."""
     if others is None:
         return texts
     same = texts == others if len(texts) == len(others) else texts.is_in(others.implode())
@@ -216,13 +224,13 @@ def _changed(texts: pl.Series, others: pl.Series | None) -> pl.Series:
 
 
 def _prose(texts: pl.Series) -> pl.Series:
-    """Pick the texts that have words beside what could be an address or a long number."""
+    """Return the free texts that may contain an email address or a long number."""
     texts = texts.filter(texts.str.contains("[^ -@][^ -@]:? |@[^ ]+ "))
     return texts.gather(candidate_indexes(texts)) if len(texts) else texts
 
 
 def _keeps_text(old: pl.Series, new: pl.Series) -> bool:
-    """Say whether a step edits sentences, and does not replace them."""
+    """Say whether a step edits parts of a text, as `redact` does, and does not replace it whole."""
     differ = old != new
     if differ.sum() < 0.7 * len(old):
         return bool(old.filter(~differ).str.contains(" ", literal=True).any())

@@ -9,16 +9,16 @@ import polars as pl
 
 from rowmill import Batch, Context, Job, Schema, Type
 from rowmill_guard import RECOGNISERS
-from rowmill_privacy.cells import Cells, Mark, Path, cells_of, shown
+from rowmill_privacy.cells import Cells, Path, PathMarker, cells_of, shown
 from rowmill_privacy.detector import Detector
 from rowmill_privacy.evidence import Evidence, Finding, names_in
 from rowmill_privacy.names import Name
-from rowmill_privacy.raw_values import RawField, RawValues, WholeNames
-from rowmill_privacy.reading import Reading, discreetly
+from rowmill_privacy.raw_values import FullNames, RawField, RawValues
+from rowmill_privacy.reading import Reading, safe_errors
 from rowmill_privacy.search import ColumnSearch
 
 _NEVER_PERSONAL = (Type.BOOLEAN, Type.TIME, Type.INTERVAL)
-_MOMENTS = (Type.DATE, Type.TIMESTAMP, Type.TIMESTAMPTZ)
+_TIME_TYPES = (Type.DATE, Type.TIMESTAMP, Type.TIMESTAMPTZ)
 
 
 @attrs.define
@@ -46,7 +46,7 @@ class TableScan:
 def scan(job: Job, detectors: Sequence[Detector], sample_rows: int) -> list[TableScan]:
     context = Context(job=job.name, directory=job.directory, sample_rows=sample_rows)
     samples: dict[str, list[Batch]] = defaultdict(list)
-    with discreetly(job.secrets.scrub):
+    with safe_errors(job.secrets.scrub):
         with Reading(job.source.component, context) as reading:
             for batch in filter(len, reading.batches()):
                 samples[batch.schema.table].append(batch)
@@ -78,7 +78,7 @@ def _columns(
     columns = []
     for path, name in names_in(schema.table, cells).items():
         if not len(cells[path]) and path[0] in holders:
-            continue  # what lies inside it speaks for it
+            continue  # its nested fields are reported instead
         evidence = Evidence(detectors, name)
         evidence.see(cells[path])
         findings = [f for f in evidence.findings(name) if _suits_type(f, schema, path)]
@@ -91,13 +91,13 @@ def _suits_type(finding: Finding, schema: Schema, path: Path) -> bool:
     field = schema.certain(path[0]) if isinstance(path[0], str) else None
     if field is None:
         return True
-    if field.type in _MOMENTS:  # `last_login` is no user name
+    if field.type in _TIME_TYPES:  # `last_login` is no user name
         return "date" in finding.kind
     return field.type not in _NEVER_PERSONAL
 
 
 def _find_copies(tables: Sequence[TableScan]) -> None:
-    """Find names and addresses under a name that says nothing, or inside free text."""
+    """Find flagged columns' values in other columns, whole or inside free text."""
     recognisable = {recogniser.name for recogniser in RECOGNISERS}
     labels, others = {}, []
     for table in tables:
@@ -109,10 +109,10 @@ def _find_copies(tables: Sequence[TableScan]) -> None:
                 field = RawField(table.schema.table, column.path, column.name, identifies=True)
                 field.add(column.texts)
                 labels[field] = field.label(column.label), first.kind
-        whole_names = WholeNames()
+        full_names = FullNames()
         for batch in table.sample:
-            whole_names.add(batch, labels)
-        labels |= {f: (f.label(shown(f.path)), "name") for f in whole_names.fields.values()}
+            full_names.add(batch, labels)
+        labels |= {f: (f.label(shown(f.path)), "name") for f in full_names.fields.values()}
     raw = RawValues(labels)
     for column in others:
         search = ColumnSearch(raw)
@@ -124,11 +124,13 @@ def _find_copies(tables: Sequence[TableScan]) -> None:
         for column in table.columns:
             if len(column.path) > 1:
                 column.label = shown(column.path, raw.holds)
-        table.columns[:] = (c for c in table.columns if c.findings or c.path[-1] is not Mark.NAMES)
+        table.columns[:] = (
+            c for c in table.columns if c.findings or c.path[-1] is not PathMarker.NAMES
+        )
 
 
 def _follow_foreign_keys(tables: Sequence[TableScan]) -> None:
-    """Both ends of a foreign key hold the same values."""
+    """Flag the other end of each flagged foreign key, since both hold the same values."""
     columns = {(t.schema.table, c.path): c for t in tables for c in t.columns}
     links = [
         pair

@@ -7,19 +7,25 @@ from typing import Final, Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from rowmill_privacy.cells import are_moments
+from rowmill_privacy.cells import are_timestamps
 from rowmill_privacy.fingerprints import (
+    Fingerprints,
     Flags,
     Numbers,
-    Prints,
     Words,
     among,
     heads,
     pieces,
     shortened,
-    whole_prints,
+    whole_fingerprints,
 )
-from rowmill_privacy.raw_values import MOST_DIGITS, Made, RawField, RawValues, exact_prints
+from rowmill_privacy.raw_values import (
+    MOST_DIGITS,
+    RawField,
+    RawValues,
+    StepResults,
+    exact_fingerprints,
+)
 
 _SAMPLE: Final = 1000
 _FEWEST_COPIED: Final = 5
@@ -31,17 +37,17 @@ _NAMESAKES: Final = 0.01
 class Hit(NamedTuple):
     field: RawField
     how: Literal["found", "copy"]
-    """Telling values were found, or the column as a whole has the field's short values."""
+    """`found`: distinctive values occur. `copy`: the column repeats the field's other values."""
     cells: int
-    """The cells with a telling value, or an estimate of those that are copies."""
+    """How many cells hold a distinctive value, or about how many are copies."""
     is_leak: bool
 
 
 class ColumnSearch:
     def __init__(
-        self, raw: RawValues, own: Collection[RawField] = (), made: Sequence[Made] = ()
+        self, raw: RawValues, own: Collection[RawField] = (), made: Sequence[StepResults] = ()
     ) -> None:
-        """It should hold the fields `own` in protected form, and may hold what is `made`."""
+        """`own` are the fields that the column holds in protected form. `made` is no leak in it."""
         self._raw, self._own, self._made = raw, own, made
         self.values = 0
         self._searched = 0
@@ -50,15 +56,15 @@ class ColumnSearch:
         self._lengths: dict[RawField, Counter[int]] = defaultdict(Counter)
         self._probes = np.zeros(MOST_DIGITS + 2)
         self._sample: dict[int, str] = {}
-        self._sampled: Prints = np.zeros(0, np.uint64)
+        self._sampled: Fingerprints = np.zeros(0, np.uint64)
         self._ceiling = np.uint64(2**64 - 1)
 
     def see(self, texts: pl.Series) -> pl.Series:
-        """Search some cells, and return those that no protecting step made anew."""
+        """Search some cells, and return those that are not the result of a protecting step."""
         self.values += len(texts)
         if not self._raw.fields:
             return texts
-        exact = exact_prints(texts)
+        exact = exact_fingerprints(texts)
         is_made = np.zeros(len(texts), np.bool_)
         for made in self._made:
             if not made.keeps_text:
@@ -69,7 +75,7 @@ class ColumnSearch:
         self._take_sample(texts, exact)
         shortest = int(self._raw.lengths.argmax())
         if shortest and len(long := texts.filter(texts.str.len_bytes() >= shortest)):
-            for piece in pieces(shortened(long.filter(~are_moments(long)))):
+            for piece in pieces(shortened(long.filter(~are_timestamps(long)))):
                 self._search(Words(piece))
         return texts
 
@@ -77,7 +83,7 @@ class ColumnSearch:
     def is_all_made(self) -> bool:
         return not self._searched and bool(self._made)
 
-    def _take_sample(self, texts: pl.Series, exact: Prints) -> None:
+    def _take_sample(self, texts: pl.Series, exact: Fingerprints) -> None:
         """Keep the distinct values with the lowest hashes, which is a fair sample of them."""
         at = np.flatnonzero(exact < self._ceiling)
         if not len(at := at[~among(exact[at], self._sampled)]):
@@ -98,10 +104,10 @@ class ColumnSearch:
             prints, is_number = words.prints(first, end), ~words.have_letters(first, end)
             digits = np.minimum(words.lengths(first[is_number], end[is_number]), MOST_DIGITS + 1)
             self._probes += np.bincount(digits, minlength=len(self._probes))
-            at = np.flatnonzero(self._raw.may_be_telling(prints))
+            at = np.flatnonzero(self._raw.may_be_distinctive(prints))
             at = at[~self._are_made(prints[at])]
             for field in self._raw.fields if len(at) else ():
-                if len(found := at[among(prints[at], field.telling)]):
+                if len(found := at[among(prints[at], field.distinctive)]):
                     cells[field, True].append(text[found[is_number[found]]])
                     cells[field, False].append(text[found[~is_number[found]]])
                     numbers = found[is_number[found]]
@@ -112,7 +118,7 @@ class ColumnSearch:
             counts = self._numbers if are_numbers else self._texts
             counts[field] += len(np.unique(np.concatenate(indexes)))
 
-    def _are_made(self, prints: Prints) -> Flags:
+    def _are_made(self, prints: Fingerprints) -> Flags:
         found = np.zeros(len(prints), np.bool_)
         for made in self._made:
             found |= among(prints, made.prints)
@@ -120,10 +126,10 @@ class ColumnSearch:
 
     def hits(self) -> Iterator[Hit]:
         sample = pl.Series(values=list(self._sample.values()), dtype=pl.String)
-        prints, decoys = whole_prints(sample), whole_prints(_decoys(sample))
+        prints, decoys = whole_fingerprints(sample), whole_fingerprints(_decoys(sample))
         is_new = ~self._are_made(prints)
         for made in self._made:
-            is_new &= ~among(exact_prints(sample), made.exact)
+            is_new &= ~among(exact_fingerprints(sample), made.exact)
         for field in self._raw.fields:
             if count := self._texts[field] + self._numbers_beyond_chance(field):
                 may_be_namesakes = field.joined_with and count < _NAMESAKES * self.values
@@ -132,7 +138,10 @@ class ColumnSearch:
                 yield copy
 
     def _numbers_beyond_chance(self, field: RawField) -> int:
-        """Among a million phone numbers, some are bound to equal an order number."""
+        """Count the matching numbers, unless chance explains them.
+
+        Among a million phone numbers, some are bound to equal an order number.
+        """
         odds = field.numbers / 10.0 ** np.arange(len(field.numbers))
         counts = {
             length: count
@@ -141,7 +150,7 @@ class ColumnSearch:
         }
         return min(self._numbers[field], sum(counts.values()))
 
-    def _copy(self, field: RawField, prints: Prints, decoys: Prints) -> Hit | None:
+    def _copy(self, field: RawField, prints: Fingerprints, decoys: Fingerprints) -> Hit | None:
         if not len(found := prints[among(prints, field.all)]):
             return None
         share = len(found) / len(prints)
@@ -160,7 +169,7 @@ def _is_unlikely(count: int, expected: float) -> bool:
 
 
 def _decoys(texts: pl.Series) -> pl.Series:
-    """Change the last digit of numbers and dates. If those match too, any value would."""
+    """Change the last digit of numbers and dates. If these decoys match too, it is by chance."""
     numbers = texts.filter(texts.str.contains(r"^[-+0-9][0-9.,:TZ /-]*$"))
     numbers = numbers.str.replace(r"[T ]00:00:00Z?$|\.0+$|Z$", "")
     last = numbers.str.tail(1).replace(dict(zip("0123456789", "1032547698", strict=True)))

@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from rowmill_privacy.scan import TableScan
 
 SCAN_LIMITS: Final = (
-    "A scan cannot find: people's names or other details in free text; data under a name that says "
-    "nothing, unless its values can be validated; anything beyond each table's first rows; the "
-    "content of files and images; or harmless columns that identify someone together."
+    "A scan cannot find: people's names or other details in free text; data in a column with an "
+    "unclear name, unless its values can be validated; anything beyond each table's first rows; "
+    "the content of files and images; or harmless columns that identify someone together."
 )
 AUDIT_LIMITS: Final = (
     "An audit finds values as they are, whatever their letter case and punctuation. It does not "

@@ -33,7 +33,7 @@ QUALIFIERS: Final = DELIVERY | words("""
     normalized normalised lower list emergency international formatted latin legal and of
     nummer zeile zusatz alt neu dienstlich geschaeftlich mobil und des der
 """)
-"""What may follow a telling word. `email_work` is an address, and `email_subject` is not."""
+"""Words that may follow a term without changing its kind: `email_work`, but not `email_subject`."""
 
 NAME: Final = words("name")
 GIVEN_NAME: Final = words("firstname givenname forename middlename fname vorname rufname")

@@ -36,7 +36,7 @@ def _options(component: type, role: str, indent: str) -> Iterator[str]:
         yield textwrap.fill(
             describe_option(option), 100, initial_indent=comment, subsequent_indent=comment
         )
-        # A variable gives only text, so it cannot stand for a mapping.
+        # A variable holds only text, so it cannot supply an option that takes a mapping.
         is_variable = option.secret and option.type == option.type | str
         value = f' "${{{role}_{name.upper()}}}"' if is_variable else ""
         yield f"{indent if option.required else comment}{name}:{value}"

@@ -1,4 +1,4 @@
-"""What is compared: the values that steps have protected, and the text that is left."""
+"""Extract what the recurring-values guard compares: protected values, and the remaining text."""
 
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
@@ -44,7 +44,7 @@ def _as_text(column: Column) -> pl.Series | None:
     return values if is_whole or logical in (Type.TEXT, Type.JSON) else None
 
 
-def texts_left(batch: Batch, skipped: Collection[str]) -> pl.DataFrame | None:
+def searchable_texts(batch: Batch, skipped: Collection[str]) -> pl.DataFrame | None:
     """Return the texts that could hold personal data: cells, or whole documents."""
     if batch.is_columnar:
         named = [
@@ -56,7 +56,7 @@ def texts_left(batch: Batch, skipped: Collection[str]) -> pl.DataFrame | None:
             rows = [_without(row, skipped) for row in rows]
         named = [("", pl.Series([encode_json_lines(rows)[:-1].decode()]).str.split("\n").explode())]
     columns = {name: texts for name, texts in named if texts is not None}
-    # Each search warms up its pattern anew, so one serves all columns.
+    # A search has a fixed cost to start, so all columns are searched in one.
     if not columns or not len(found := candidate_indexes(cells := pl.concat(columns.values()))):
         return None
     index = found % len(batch)
@@ -78,7 +78,7 @@ def _without(row: Row, names: Collection[str]) -> Row:
 
 
 def protected_values(traces: Sequence[StepTrace], positions: pl.Series) -> pl.DataFrame:
-    """Return what the steps took from the rows at these positions, and from which field."""
+    """Return the raw values that the steps changed or removed in these rows, with their fields."""
     frames = [pl.DataFrame(schema=_VALUES)]
     for trace in traces:
         wanted = trace.before.positions.is_in(positions.implode()).arg_true()
@@ -100,7 +100,7 @@ def _from_columns(trace: StepTrace, wanted: pl.Series) -> Iterator[pl.DataFrame]
         if old.field.type is Type.JSON:
             rest = new.to_python() if new else [_ABSENT] * len(wanted)
             rows = zip(positions, old.to_python(), rest, strict=True)
-            taken = [(at, text, name) for at, was, now in rows for text in _taken(was, now)]
+            taken = [(at, text, name) for at, was, now in rows for text in _removed_texts(was, now)]
             yield pl.DataFrame(taken, schema=_VALUES, orient="row")
         elif (texts := _as_text(old)) is not None:
             frame = pl.DataFrame({"position": positions, "value": texts})
@@ -120,7 +120,7 @@ def _from_documents(trace: StepTrace, wanted: pl.Series) -> Iterator[pl.DataFram
     touched = set(filter(step.touches, set().union(*olds)))
     for name in list(touched) if len(touched) <= _FEW_FIELDS else ():
         was = [row.get(name) for row in olds]
-        if _PLAIN.issuperset(map(type, was)):  # the usual case, in half the time
+        if _PLAIN.issuperset(map(type, was)):  # a fast path for fields of plain text
             taken = [None if a == b.get(name) else a for a, b in zip(was, news, strict=True)]
             frame = pl.DataFrame(
                 {"position": positions, "value": pl.Series(taken, dtype=pl.String)}
@@ -131,20 +131,20 @@ def _from_documents(trace: StepTrace, wanted: pl.Series) -> Iterator[pl.DataFram
         (position, text, name)
         for position, old, new in (zip(positions, olds, news, strict=True) if touched else ())
         for name in touched.intersection(old)
-        for text in _taken(old[name], new.get(name, _ABSENT))
+        for text in _removed_texts(old[name], new.get(name, _ABSENT))
     ]
     yield pl.DataFrame(found, schema=_VALUES, orient="row")
 
 
-def _taken(old: Any, new: Any) -> Iterator[str]:
-    """Yield the texts within a value that are no longer in their place."""
+def _removed_texts(old: Any, new: Any) -> Iterator[str]:
+    """Yield the texts within `old` that `new` does not have at the same path."""
     if old == new:
         return
     if type(old) is dict and type(new) is dict:
         for name, item in old.items():
-            yield from _taken(item, new.get(name, _ABSENT))
+            yield from _removed_texts(item, new.get(name, _ABSENT))
     elif type(old) is list and type(new) is list and len(old) == len(new):
         for pair in zip(old, new, strict=True):
-            yield from _taken(*pair)
+            yield from _removed_texts(*pair)
     else:
         yield from (text for _, text in leaves(old, ("",)))

@@ -1,13 +1,11 @@
-"""Joins survive: the rule that protects a key is carried to the foreign keys that refer to it."""
+"""The guard that keeps joins working, by applying a key's protection to its foreign keys."""
 
 from collections.abc import Iterable, Iterator
-from typing import Final, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from rowmill import Context, Guard, JobError, Transform, Watch, component, option
 from rowmill.guards import AddedStep, BoundStep, PlanView, lineage
 from rowmill_guard.carried import Carried, Removed
-
-_NO_SUCH_FIELD: Final = "\0"
 
 
 @component
@@ -35,7 +33,7 @@ class _Column(NamedTuple):
 class _Rule(NamedTuple):
     bound: BoundStep
     key: _Column
-    """The field that the job applies it to."""
+    """The key that the job's step protects."""
 
 
 class _Watch(Watch):
@@ -60,10 +58,10 @@ class _Watch(Watch):
         own = {column: dict(self._own_rules(column)) for link in self._links for column in link}
         rules = {column: dict(found) for column, found in own.items()}
         is_growing = True
-        while is_growing:  # once for each link of the longest chain
+        while is_growing:  # each pass carries the rules one foreign key further
             is_growing = False
             for child, parent in self._links:
-                # A field with a rule of its own is left to that, and so never protected twice.
+                # Skip a field that has a rule of its own, so that it is never protected twice.
                 if own[child].keys() <= rules[parent].keys():
                     for index in rules[parent].keys() - rules[child].keys():
                         if not self._is_listed_to_keep(child, index):
@@ -72,44 +70,39 @@ class _Watch(Watch):
             addition
             for column, found in rules.items()
             for index in sorted(found.keys() - own[column].keys())
-            if (addition := self._addition(column, found[index]))
+            if (addition := self._added_step(column, found[index]))
         ]
 
     def _name(self, column: _Column, index: int) -> str | None:
         """Return what a field is called before the job's step of this index, if it is there."""
-        steps = self._view.steps[column.table]
-        return lineage.main_name((bound for bound in steps if bound.index < index), column.name)
+        return lineage.name_before(self._view.steps[column.table], column.name, index)
 
     def _own_rules(self, column: _Column) -> Iterator[tuple[int, _Rule]]:
-        for bound in self._view.steps[column.table]:
-            step, name = bound.step, self._name(column, bound.index)
-            if name is None or not bound.transform.protects:
-                continue
-            is_renamed_key = name in bound.input.key and step.schema.key and not step.follow(name)
-            if step.covers([name]) and not is_renamed_key:
+        for bound, covers in lineage.protecting_steps(self._view.steps[column.table], column.name):
+            if covers:
                 yield bound.index, _Rule(bound, column)
-            elif step.writes is None and not step.fieldwise:
+            elif bound.step.writes is None and not bound.step.fieldwise:
                 self._context.note(
                     f"{bound.label} does not say which fields it protects, so it is not carried "
                     "along foreign keys"
                 )
 
     def _is_listed_to_keep(self, column: _Column, index: int) -> bool:
-        """Say whether that step removes all fields but some, and names this one among them."""
+        """Say whether the step of this index is a `keep` list, which then governs the field."""
         steps = self._view.steps[column.table]
-        return any(b.index == index and not b.step.follow(_NO_SUCH_FIELD) for b in steps)
+        return any(b.index == index and lineage.removes_unlisted(b.step) for b in steps)
 
-    def _addition(self, column: _Column, rule: _Rule) -> AddedStep | None:
+    def _added_step(self, column: _Column, rule: _Rule) -> AddedStep | None:
         bound = rule.bound
         name, key = self._name(column, bound.index), self._name(rule.key, bound.index)
         if name is None or key is None:
             return None
         transform: Transform = Removed(name)
         if bound.step.follow(key):
-            transform = Carried(bound, key, self._stand_ins(column, rule) | {key: name})
+            transform = Carried(bound, key, self._composite_fields(column, rule) | {key: name})
         return AddedStep(bound.index, column.table, f"{bound.label}, as on {rule.key}", transform)
 
-    def _stand_ins(self, column: _Column, rule: _Rule) -> dict[str, str]:
+    def _composite_fields(self, column: _Column, rule: _Rule) -> dict[str, str]:
         """Find the other parts of a composite key, for a step that reads more than one field."""
         step, index = rule.bound.step, rule.bound.index
         if step.fieldwise:
