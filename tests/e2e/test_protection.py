@@ -150,7 +150,7 @@ def test_a_column_added_upstream_stops_the_run():
 
 def test_a_rule_added_to_an_incremental_job_demands_a_reset():
     sync(write_job(NEW_USERS, [OUT]))
-    with pytest.raises(JobError, match=r"not protected alike.*rowmill reset"):
+    with pytest.raises(JobError, match=r"protected differently.*rowmill reset"):
         sync(write_job(NEW_USERS, [OUT], hashing("email")))
 
 

@@ -359,7 +359,7 @@ def test_a_rule_added_to_a_running_job_stops_it(sqlite):
     add(sqlite, (1, TIMES[1]))
     load(source(sqlite))
     hashing = source(sqlite).add_step("hash", fields=["email"])
-    with pytest.raises(JobError, match=r"not protected alike.*'rowmill reset'"):
+    with pytest.raises(JobError, match=r"protected differently.*'rowmill reset'"):
         load(hashing)
     rowmill.host.reset([job(hashing)])
     load(hashing)
@@ -425,8 +425,8 @@ def test_outputs_that_stand_apart_end_at_one_position(postgres):
     add(postgres, (2, TIMES[2]))
     load(source(postgres), a)
     add(postgres, (3, TIMES[1]))
-    assert "stood apart" in str(load(source(postgres), a, b))
-    assert "stood apart" not in str(load(source(postgres), a, b))
+    assert "were at different checkpoints" in str(load(source(postgres), a, b))
+    assert "were at different checkpoints" not in str(load(source(postgres), a, b))
     assert ids(folder=Path("a")) == ids(folder=Path("b")) == [1, 2, 3]
 
 

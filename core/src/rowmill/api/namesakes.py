@@ -1,4 +1,4 @@
-"""Names for a pipeline's jobs whose resources share one, as two reads of `jsonl` do."""
+"""Gives distinct job names to a pipeline's resources that have the same name."""
 
 import hashlib
 from collections import defaultdict
@@ -18,13 +18,13 @@ _FILE: Final = "source"
 
 
 def named_apart(jobs: Sequence[Job]) -> list[Job]:
-    """Number the namesakes. Each keeps its number, and so its state, if the list is reordered."""
+    """Number jobs of the same name. Each keeps its number and state if the list is reordered."""
     groups = defaultdict(list)
     for job in jobs:
         groups[job.name].append(job)
     named = {job: new for group in groups.values() for job, new in _numbered(group).items()}
     for job in named.values():
-        with suppress(OSError):  # In a read-only folder the order must do.
+        with suppress(OSError):  # In a read-only folder, rely on the order.
             LocalState(job).create(_FILE).write_text(_digest(job))
     return [named[job] for job in jobs]
 

@@ -41,4 +41,4 @@ def _mover(workers: int | None, runner: Runner | None, plan: Plan, passes: Seque
         return Mover(plan, passes)
     from rowmill.workers.coordinator import Coordinator
 
-    return Coordinator(plan, passes, runner, size, is_asked=workers is not None)
+    return Coordinator(plan, passes, runner, size, is_requested=workers is not None)

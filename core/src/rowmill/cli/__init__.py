@@ -115,7 +115,9 @@ def main() -> None:
             command_line().main(sys.argv[1:], prog_name="rowmill")
         except SystemExit as end:
             others = [thread.name for thread in threading.enumerate()][1:]
-            has_given_up = any(name.startswith("rowmill-follow") for name in others)
-            if isinstance(end.code, int) and (has_given_up or (end.code == INTERRUPTED and others)):
+            has_stuck_job = any(name.startswith("rowmill-follow") for name in others)
+            if isinstance(end.code, int) and (
+                has_stuck_job or (end.code == INTERRUPTED and others)
+            ):
                 os._exit(end.code)  # Python would wait for a write that is stuck
             raise

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     "--accept",
     "accepts",
     is_flag=True,
-    help="Have the guards record the source as it is now, in a file beside the job.",
+    help="Accept the source's current fields, and record them in a file beside the job.",
 )
 @click.pass_context
 def check(ctx: click.Context, path: Path, accepts: bool) -> None:

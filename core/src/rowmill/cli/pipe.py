@@ -20,7 +20,7 @@ _PREFIXES = {Kind.SOURCE: "from-", Kind.TRANSFORM: "", Kind.DESTINATION: "to-"}
 _ORDER = "a pipe is one from-SOURCE, then any steps, then one or more to-DESTINATION"
 
 
-class _Stages(WithRunnerFlags, click.Group):
+class _Components(WithRunnerFlags, click.Group):
     """One subcommand for each installed component."""
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
@@ -31,7 +31,7 @@ class _Stages(WithRunnerFlags, click.Group):
         self.params += (flag for flag in flags if flag.name not in known)
         return super().get_params(ctx)
 
-    def _stages(self, ctx: click.Context) -> dict[str, tuple[Kind, str]]:
+    def _subcommands(self, ctx: click.Context) -> dict[str, tuple[Kind, str]]:
         names = shared.registry_of(ctx).names
         return {
             prefix + name: (kind, name)
@@ -49,14 +49,14 @@ class _Stages(WithRunnerFlags, click.Group):
         return [prefix + name for kind, prefix in _PREFIXES.items() for name in offers(kind)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        from rowmill.cli.stage import StageCommand
+        from rowmill.cli.stage import ComponentCommand
 
-        stages = {name.replace("_", "-"): stage for name, stage in self._stages(ctx).items()}
-        if (stage := stages.get(cmd_name.replace("_", "-"))) is None:
+        components = {name.replace("_", "-"): each for name, each in self._subcommands(ctx).items()}
+        if (found := components.get(cmd_name.replace("_", "-"))) is None:
             if ctx.resilient_parsing:
                 return None
             shown = repr(cmd_name) if cmd_name.replace("-", "_").isidentifier() else "an argument"
-            hint = did_you_mean(cmd_name, self._stages(ctx))
+            hint = did_you_mean(cmd_name, self._subcommands(ctx))
             if shown == repr(cmd_name):
                 fitting = (
                     kind for kind, prefix in _PREFIXES.items() if cmd_name.startswith(prefix)
@@ -65,18 +65,18 @@ class _Stages(WithRunnerFlags, click.Group):
                 name = cmd_name.removeprefix(_PREFIXES[kind]).replace("-", "_")
                 hint = shared.registry_of(ctx).remedy(kind, name, hint)
             if not hint.endswith("?"):
-                hint = f" (installed: {', '.join(self._stages(ctx))}){hint}."
+                hint = f" (installed: {', '.join(self._subcommands(ctx))}){hint}."
             raise JobError(
                 f"{shown} is not an installed source, step or destination{hint} "
                 "If it is a value, repeat its flag or separate values by commas."
             )
-        kind, name = stage
-        return StageCommand(
+        kind, name = found
+        return ComponentCommand(
             cmd_name, kind, name, shared.registry_of(ctx).find(kind, name), self.params
         )
 
 
-@click.group(cls=_Stages, chain=True, subcommand_metavar="from-SOURCE [STEP]... to-DESTINATION")
+@click.group(cls=_Components, chain=True, subcommand_metavar="from-SOURCE [STEP]... to-DESTINATION")
 @click.option(
     "--save", type=click.Path(path_type=Path), help="Also write the job to this new file."
 )
@@ -98,10 +98,10 @@ def pipe(**_settings: Any) -> None:
 
 @pipe.result_callback()
 @click.pass_context
-def _run_stages(
+def _run_pipe(
     ctx: click.Context,
     /,
-    stages: list[tuple[Kind, dict[str, Any], dict[str, Any]]],
+    components: list[tuple[Kind, dict[str, Any], dict[str, Any]]],
     **settings: Any,
 ) -> None:
     import attrs
@@ -110,16 +110,16 @@ def _run_stages(
     from rowmill.job.loader import build_job
     from rowmill.job.saving import save_job
 
-    kinds = [kind for kind, _, _ in stages]
+    kinds = [kind for kind, _, _ in components]
     if kinds != sorted(kinds, key=list(_PREFIXES).index) or not (
         kinds.count(Kind.SOURCE) == 1 and Kind.DESTINATION in kinds
     ):
         raise JobError(_ORDER)
-    for _, _, later in stages:
+    for _, _, later in components:
         settings |= later
-    given: dict[str, Any] = {"source": stages[0][1]}
+    given: dict[str, Any] = {"source": components[0][1]}
     for key, wanted in (("transform", Kind.TRANSFORM), ("output", Kind.DESTINATION)):
-        if entries := [entry for kind, entry, _ in stages if kind is wanted]:
+        if entries := [entry for kind, entry, _ in components if kind is wanted]:
             given[key] = entries
     keys = ("on_error", *guard_options(shared.registry_of(ctx)))
     for key in filter(settings.get, keys):

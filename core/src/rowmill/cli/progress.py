@@ -30,21 +30,25 @@ _SHARE_FOR_ESTIMATE: Final = 0.02
 
 @contextmanager
 def progress_display() -> Iterator[Listener]:
-    """A source's notes, as of what it created, do not wait for a late summary or a lost one."""
+    """Show progress, and the source's notes if the run is long or fails.
+
+    A note may name a replication slot that the source created, so it must not wait for a summary
+    that may never come.
+    """
     notes: list[str] = []
     started = time.monotonic()
 
-    def tell() -> None:
+    def print_notes() -> None:
         while notes:
             click.echo(notes.pop(0), err=True)
 
     with ExitStack() as on_failure, _bar() if sys.stderr.isatty() else _lines() as show:
-        on_failure.callback(tell)
+        on_failure.callback(print_notes)
 
         def listen(event: Event) -> None:
             if isinstance(event, Progress):
                 if time.monotonic() - started >= _SECONDS_BETWEEN_LINES:
-                    tell()
+                    print_notes()
                 show(event)
             elif isinstance(event, Noted) and event.label == event.job.source.label:
                 notes.append(f"{event.job.name}: {event.label}: {event.text}")
@@ -60,7 +64,7 @@ def progress_display() -> Iterator[Listener]:
 
 
 class FollowLog:
-    """A follower's news, as plain lines that suit a service's journal."""
+    """Prints a follower's events as plain lines, which suit a service's log."""
 
     def __init__(self) -> None:
         self._connected: dict[str, Job] = {}
@@ -96,7 +100,7 @@ class FollowLog:
 
 
 class _Pace:
-    """Words a job's progress, timed from its first rows, since starting up says nothing of pace."""
+    """Formats a job's progress. The rate is timed from the first rows, to leave out startup."""
 
     def __init__(self) -> None:
         self._job = ""

@@ -35,16 +35,17 @@ ROWS_REJECTED = 3
 def run(ctx: click.Context, /, path: Path, **flags: Any) -> None:
     """Run a job file, or a folder of them as one pipeline."""
     registry = shared.registry_of(ctx)
-    with _lasting_objects():
+    with _without_gc():
         from rowmill.job.loader import load_jobs
     run_jobs(ctx, lambda: load_jobs(path, registry), path=path, **flags)
 
 
 @contextmanager
-def _lasting_objects() -> Iterator[None]:
-    """Spare the collector searching what imports make, now and at exit: a fifth of a short run.
+def _without_gc() -> Iterator[None]:
+    """Exempt the objects made in this block from garbage collection.
 
-    No user's code may be loaded here, since its open files would not be flushed at exit.
+    That saves a fifth of a short run. Do not load a user's code here, because its open files would
+    not be flushed at exit.
     """
     gc.disable()
     try:
@@ -67,7 +68,7 @@ def run_jobs(
     **runner_flags: Any,
 ) -> None:
     """Run with a progress display, print the summary, and exit with the right code."""
-    with _lasting_objects():
+    with _without_gc():
         from rowmill.api import running
         from rowmill.cli.progress import FollowLog, progress_display
         from rowmill.engine.reporting.events import ignore
@@ -78,7 +79,7 @@ def run_jobs(
             raise JobError("--poll-seconds needs --follow")
         if follow and (runner_flags["runner"] or (workers or 1) > 1):
             raise JobError("--follow works in one process; leave out --workers and --runner")
-        with _lasting_objects():
+        with _without_gc():
             jobs, runner = load(), build_runner(ctx, runner_flags)
         uses_stdout = any(output.component.writes_stdout for job in jobs for output in job.outputs)
         if as_json and uses_stdout:

@@ -53,22 +53,22 @@ show_sensitive = click.option(
     help="On a terminal, show error text that may quote protected values.",
 )
 follow = click.option(
-    "--follow", is_flag=True, help="Stay, and move new rows and changes as they come."
+    "--follow", is_flag=True, help="Keep running, and move new rows and changes as they come."
 )
 poll_seconds = click.option(
     "--poll-seconds",
     type=click.FloatRange(min=0, max=86_400, min_open=True),
     metavar="NUMBER",
-    help="With --follow: how often a source without a log is asked.  [default: 5]",
+    help="With --follow: how often to poll a source that has no change log.  [default: 5]",
 )
 workers = click.option(
     "--workers",
     type=click.IntRange(min=1),
     metavar="NUMBER",
-    help="Processes to work in. By default, several only where that is safe and faster.",
+    help="Number of processes. By default, several only where that is safe and faster.",
 )
 runner = click.option(
-    "--runner", metavar="NAME", help="Work on a cluster. With --help, it shows that one's flags."
+    "--runner", metavar="NAME", help="Run on a cluster. Add --help to see the runner's flags."
 )
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print the summary as JSON on stdout."

@@ -17,7 +17,7 @@ from rowmill.job.yaml_file import parse_yaml
 from rowmill.registry import Kind, Registry
 
 
-class StageCommand(click.Command):
+class ComponentCommand(click.Command):
     """Returns its kind, its entry in the job, and any of `pipe`'s own flags given after it."""
 
     def __init__(

@@ -34,7 +34,7 @@ class _Lossy(io.TextIOWrapper):
 
 @contextmanager
 def standard_streams() -> Iterator[None]:
-    """Let a command finish its work and give its verdict, whether or not anyone reads its text."""
+    """Let a command finish with the right exit code, even if its standard streams are closed."""
     for number, name in enumerate(("stdin", "stdout", "stderr")):
         if getattr(sys, name) is None:
             setattr(sys, name, _stand_in(number))
@@ -51,9 +51,9 @@ def standard_streams() -> Iterator[None]:
 
 
 def _stand_in(number: int) -> TextIO:
-    """Fill a descriptor that was closed, as by `>&-`, which an output file would otherwise get.
+    """Occupy a closed descriptor, as after `>&-`, so that no output file gets its number.
 
-    It is opened the wrong way round, so that reading or writing it still fails.
+    It is opened in the opposite direction, so that reading or writing it still fails.
     """
     descriptor = os.open(os.devnull, os.O_RDONLY if number else os.O_WRONLY)
     os.set_inheritable(descriptor, True)

@@ -79,7 +79,7 @@ def decode_json_all(texts: Sequence[bytes]) -> list[Any]:
 
 
 def _refuse_repeated_keys(texts: Sequence[bytes], values: list[Any]) -> None:
-    """The decoder keeps the last of two equal keys, and so loses a colon."""
+    """Find repeated keys by counting colons, since the decoder silently keeps only the last."""
     whole = b"".join(texts)
     colons = whole.count(b":")
     if b"\\u003" in whole:

@@ -43,7 +43,7 @@ JSON_NULL: Final = JsonNull()
 
 
 class SpelledDecimal(Decimal):
-    """A Decimal that Python would respell, as it does 0.0000001 and 1.5e1."""
+    """A Decimal that keeps its text, where Python would write 0.0000001 as 1E-7."""
 
     text: str
 
@@ -107,7 +107,7 @@ _SCALARS: Final = frozenset(
 
 
 def own_row(row: object) -> Row:
-    """Copy a user's row into a document that holds only known types and shares nothing."""
+    """Copy a user's row deeply, converting its values to the types that a document may hold."""
     if type(row) is dict and _SCALARS.issuperset(map(type, row.values())):
         try:
             "".join(row)  # the quickest check that every name is text

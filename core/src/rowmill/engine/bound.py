@@ -11,7 +11,7 @@ from rowmill.job.model import JobOutput, JobStep, Part
 
 @attrs.frozen(eq=False)
 class PlannedStep(BoundStep):
-    """A step on one table, with what only the engine needs of it."""
+    """A step that is bound to one table, with its entry in the job and its context."""
 
     part: JobStep
     context: Context

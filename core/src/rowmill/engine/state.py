@@ -79,7 +79,7 @@ def locked(jobs: Sequence[Job]) -> Iterator[None]:
                     "wait until it ends, or stop it"
                 ) from None
             except OSError as error:
-                # In a read-only folder the destinations' own locks must do.
+                # In a read-only folder, rely on the destinations' own locks.
                 if error.errno not in (errno.EROFS, errno.EACCES):
                     raise RunError(f"cannot lock the job {job.name!r}: {error.strerror}") from None
         yield

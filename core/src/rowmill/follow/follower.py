@@ -1,4 +1,4 @@
-"""A run that stays: each job is followed on its own, until it is stopped or one fails."""
+"""`Follower`: runs each job in its own thread, until it is stopped or one job fails."""
 
 import threading
 import time
@@ -118,7 +118,7 @@ class Follower:
             thread.start()
 
     def _remove(self, threads: Sequence[JobThread]) -> None:
-        """One that is stuck is left behind, which is as safe as a crash."""
+        """Stop threads. A stuck one is abandoned, which is as safe as a crash."""
         for thread in threads:
             thread.stop()
         _join(threads, _SECONDS_TO_FINISH)
@@ -139,9 +139,9 @@ class Follower:
                 )
 
     def switch(self, jobs: Sequence[Job]) -> list[Job]:
-        """Follow these jobs from each one's next commit on, and return those with new steps.
+        """Replace the running jobs by these at their next commits. Return those with new steps.
 
-        Call it from another thread. If it raises, the old jobs go on.
+        Call it from another thread. If it raises, the old jobs keep running.
         """
         with without_causes():
             with checked_for_following(jobs) as checked:
@@ -158,7 +158,7 @@ class Follower:
                 self._hand_over({thread: wanted[_identity(job)] for thread, job in old.items()})
             except RowmillError:
                 with suppress(RowmillError):
-                    self._hand_over({w: job for w, job in old.items() if w.job is not job})
+                    self._hand_over({t: job for t, job in old.items() if t.job is not job})
                 raise
         self._remove([thread for thread in self._all() if thread not in old])
         self._add(added, is_deployed=True)

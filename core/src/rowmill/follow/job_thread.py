@@ -1,4 +1,4 @@
-"""One followed job, in a thread of its own: round after round, and again after an outage."""
+"""The thread that runs one followed job, round after round, and retries after an outage."""
 
 import threading
 from collections.abc import Callable
@@ -86,8 +86,8 @@ class JobThread(threading.Thread):
         self._woken.clear()
         with ExitStack() as stack:
             job_run = self._take_offer(stack) or self._open(self.job, stack)
-            following = self._go_on(job_run)
-        if following is Next.END:
+            next_action = self._run_rounds(job_run)
+        if next_action is Next.END:
             self._wait(self._settings.poll_seconds)
 
     def _wait_after_outage(self, error: UnavailableError, seconds: float) -> None:
@@ -105,9 +105,9 @@ class JobThread(threading.Thread):
             return None
         job, outcome = self._offers.pop(0)
         try:
-            with ExitStack() as trial:
-                job_run = self._open(job, trial)
-                stack.enter_context(trial.pop_all())
+            with ExitStack() as attempt:
+                job_run = self._open(job, attempt)
+                stack.enter_context(attempt.pop_all())
         except RowmillError as error:
             outcome.set_exception(error)
             return None
@@ -133,9 +133,9 @@ class JobThread(threading.Thread):
             raise KeyboardInterrupt
         self._settings.on_event(event)
 
-    def _go_on(self, job_run: JobRun) -> Next:
-        earlier, following = self.report, Next.ROUND
-        while following is Next.ROUND and not (self._stopping or self._offers):
+    def _run_rounds(self, job_run: JobRun) -> Next:
+        earlier, next_action = self.report, Next.ROUND
+        while next_action is Next.ROUND and not (self._stopping or self._offers):
             with closed_pipe_fails_other_outputs([self.job], [job_run.plan]), ExitStack() as stack:
                 self.is_in_round = True
                 job_run.move(stack)
@@ -145,9 +145,9 @@ class JobThread(threading.Thread):
             self.report = earlier + job_run.plan.report()
             for activity in self.report.activities:
                 del activity.notes[:-_KEPT_NOTES]
-            following = job_run.finish()
+            next_action = job_run.finish()
             job_run.plan.state.bad_rows.files.trim()
-        return following
+        return next_action
 
     def _commit(self, job_run: JobRun) -> None:
         self.is_committing = True

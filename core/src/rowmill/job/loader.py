@@ -1,4 +1,4 @@
-"""Job files and folders to jobs."""
+"""Loads jobs from files and folders."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -95,7 +95,7 @@ def build_job(
 ) -> Job:
     """Build a job from the values of a job file. `origin` gives the file and line of each.
 
-    `variables` go before the environment's. With a `stand_in` for its source, it has no outputs.
+    `variables` override the environment. If `stand_in` replaces the source, the job has no outputs.
     """
     problems = Problems()
     settings: dict[str, Any] = {"name": name}
@@ -114,7 +114,8 @@ def build_job(
                 settings[key] = builder.convert(given[key], kind)
                 if key == "name":
                     require_chosen_name(settings[key], directory)
-    builder.keeps_unset = keeps_unset  # not before, as the name and folder say where its state is
+    # The name and the directory locate the job's state, so their variables must always be set.
+    builder.keeps_unset = keeps_unset
 
     def parts(key: str, kind: Kind) -> tuple[Any, ...]:
         entries = given.get(key) or []

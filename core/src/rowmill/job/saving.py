@@ -38,7 +38,10 @@ def save_job(given: Mapping[str, Any], path: Path, registry: Registry) -> list[s
 def without_secrets(
     entries: Sequence[tuple[Kind, Mapping[str, Any]]], registry: Registry, directory: Path
 ) -> tuple[list[dict[str, Any]], list[str]]:
-    """Put variables for the secrets in a job's entries. Return those, and the variables' names."""
+    """Replace the secrets in a job's entries by variables.
+
+    Return the entries and variable names.
+    """
     saver = _Saver(registry, directory)
     return [saver.entry(kind, entry) for kind, entry in entries], list(saver.variables)
 

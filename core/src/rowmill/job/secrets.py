@@ -43,18 +43,20 @@ class Secrets:
     def add_url(self, url: str) -> None:
         for credential in url_credentials(url):
             # An unescaped @ or / makes a driver quote the rest of a password as the host.
-            pieces = [piece for piece in re.split(r"[@/:?#]", credential) if len(piece) > 2]
-            self.add([credential, unquote(credential), *pieces])
+            fragments = [
+                fragment for fragment in re.split(r"[@/:?#]", credential) if len(fragment) > 2
+            ]
+            self.add([credential, unquote(credential), *fragments])
 
     def add_option(self, secret: object, value: object) -> None:
-        """Learn an option's value, as its declaration's `secret` says."""
+        """Record an option's value if it is declared `secret`."""
         if secret == "url":
             self.add_url(str(value))
         elif secret:
             self.add(value)
 
     def add_options(self, component: Any) -> None:
-        """Learn the secrets of a component that the user has made, and of those inside it."""
+        """Record the secret options of a component, and of the components nested in it."""
         for field in attrs.fields(type(component)) if attrs.has(type(component)) else ():
             value, secret = getattr(component, field.name, None), field.metadata.get("secret")
             self.add_option(secret, value)

@@ -1,4 +1,4 @@
-"""What the values and names shapes share: rules, keys and the two batch forms."""
+"""The code that `ValueTransform` and `NameTransform` share: rules, keys and batch forms."""
 
 from abc import abstractmethod
 from collections import Counter
@@ -49,7 +49,7 @@ class FieldwiseStep(Step):
             yield name, (spot := spot.child(name))
 
     def _output(self, fields: Iterable[Field], key: Iterable[str | None]) -> Schema:
-        """Describe the result. A key that has lost a part is no key."""
+        """Make the output schema. It has no key if any key field was lost."""
         parts = tuple(key)
         whole = tuple(part for part in parts if part is not None)
         return attrs.evolve(self._input, fields=fields, key=whole if whole == parts else ())

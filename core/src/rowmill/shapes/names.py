@@ -1,4 +1,4 @@
-"""The names shape: a field's name to its new name, or to nothing."""
+"""`NameTransform`: renames or removes fields."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class NameTransform(Transform):
         return None
 
     def removes_others(self) -> bool:
-        """Say whether all that the selector does not pick is removed."""
+        """Say whether the fields that the selector does not pick are removed."""
         return False
 
     def bind(self, schema: Schema, context: Context) -> Step:

@@ -1,4 +1,4 @@
-"""The rows shape: a dict to a dict, to nothing, or to many."""
+"""`RowTransform`: turns each row into one row, no row or several."""
 
 from abc import abstractmethod
 from collections.abc import Iterator

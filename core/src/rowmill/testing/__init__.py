@@ -1,7 +1,7 @@
 """The contract checks for plugin authors: one call for each kind of component.
 
 Each takes a component's class or installed name, and its options as a job gives them. It raises
-`ContractError` with every broken promise. No test framework is needed.
+`ContractError` with every failed check. No test framework is needed.
 """
 
 from rowmill.testing.destinations import check_destination

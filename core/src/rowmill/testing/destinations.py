@@ -17,8 +17,8 @@ from rowmill.data.values import Row
 from rowmill.errors import JobError
 from rowmill.registry import Kind
 from rowmill.testing.members import require_in_place
-from rowmill.testing.tables import SAMPLE_ROWS, Table, require_same
-from rowmill.testing.trial import Options, Trial, pickled, require
+from rowmill.testing.tables import SAMPLE_ROWS, SampleTable, require_same
+from rowmill.testing.trial import Checker, Options, pickled, require
 
 ReadBack = Callable[[Path, str], Iterable[Mapping[str, Any]]]
 
@@ -35,8 +35,8 @@ def check_destination(
     Each check has a new folder, which relative paths lead into, and a new table name. Rows are
     compared in any order and as text, and null may come back as absent.
     """
-    trial = Trial(Kind.DESTINATION, component, options)
-    table = Table.of(rows)
+    checker = Checker(Kind.DESTINATION, component, options)
+    table = SampleTable.of(rows)
     cases = [
         ("given rows", table),
         ("empty input", table.but(rows=[])),
@@ -45,75 +45,75 @@ def check_destination(
         *table.variants(),
     ]
     for name, case in cases:
-        with trial.check(name), _place(trial, read_back) as place:
-            place.load(case)
-            place.require_rows(case, f"given {case}")
-        trial.stop_if_failed("given rows")
+        with checker.check(name), _new_target(checker, read_back) as target:
+            target.load(case)
+            target.require_rows(case, f"given {case}")
+        checker.stop_if_failed("given rows")
     with (
-        trial.check("misplaced members"),
-        _place(trial, read_back) as place,
-        place.planned(table) as load,
+        checker.check("misplaced members"),
+        _new_target(checker, read_back) as target,
+        target.planned(table) as load,
     ):
-        require_in_place(trial.build(place.folder), Destination, load, Load)
-    with trial.check("pickling"), _place(trial, read_back) as place:
-        place.load(table, pickles=True)
-        place.require_rows(table, "written by a pickled copy")
-    with trial.check("abort"), _place(trial, read_back) as place:
-        if place.load(table, commits=False):
-            place.require_files(set())
+        require_in_place(checker.build(target.folder), Destination, load, Load)
+    with checker.check("pickling"), _new_target(checker, read_back) as target:
+        target.load(table, pickles=True)
+        target.require_rows(table, "written by a pickled copy")
+    with checker.check("abort"), _new_target(checker, read_back) as target:
+        if target.load(table, commits=False):
+            target.require_files(set())
     for finishes in (False, True):
-        with trial.check("abort"), _place(trial, read_back) as place:
+        with checker.check("abort"), _new_target(checker, read_back) as target:
             earlier = table.but(rows=table.rows[:1])
-            place.load(earlier)
-            files = place.files()
-            if place.load(table, finishes=finishes, commits=False):
-                place.require_rows(earlier, "after an aborted load")
-                place.require_files(files)
-    with trial.check("resuming"), _place(trial, read_back) as place:
-        _check_resuming(place, table)
-    with trial.check("changes"), _place(trial, read_back) as place:
-        _check_changes(place, table)
-    trial.end()
+            target.load(earlier)
+            files = target.files()
+            if target.load(table, finishes=finishes, commits=False):
+                target.require_rows(earlier, "after an aborted load")
+                target.require_files(files)
+    with checker.check("resuming"), _new_target(checker, read_back) as target:
+        _check_resuming(target, table)
+    with checker.check("changes"), _new_target(checker, read_back) as target:
+        _check_changes(target, table)
+    checker.end()
 
 
-def _check_resuming(place: "_Place", table: Table) -> None:
+def _check_resuming(target: "_Target", table: SampleTable) -> None:
     first, rest = table.but(rows=table.rows[:1]), table.but(rows=table.rows[1:])
     try:
-        with place.planned(table, resumes=True) as load:
+        with target.planned(table, resumes=True) as load:
             if load.checkpoints:
                 load.checkpoints.read()
             load.start(Start.FIRST, reconciles=False)
     except JobError:
         return  # It takes full loads only.
-    place.load(first, start=Start.FIRST, checkpoint="first")
-    if place.load(rest, start=Start.RESUME, checkpoint="aborted", commits=False):
-        place.require_checkpoint(table, "first")
-        place.load(rest, start=Start.RESUME, checkpoint="second")
-        place.require_checkpoint(table, "second")
-    place.require_rows(table, "after a second round")
+    target.load(first, start=Start.FIRST, checkpoint="first")
+    if target.load(rest, start=Start.RESUME, checkpoint="aborted", commits=False):
+        target.require_checkpoint(table, "first")
+        target.load(rest, start=Start.RESUME, checkpoint="second")
+        target.require_checkpoint(table, "second")
+    target.require_rows(table, "after a second round")
 
 
-def _check_changes(place: "_Place", table: Table) -> None:
-    with place.planned(table, brings_changes=True) as load:
+def _check_changes(target: "_Target", table: SampleTable) -> None:
+    with target.planned(table, brings_changes=True) as load:
         key = table.schema.key
         if not (key and len(table.rows) > 1 and load.accepts_changes):
             return
-        if not load.merges(place.named(table).schema):
+        if not load.merges(target.named(table).schema):
             return  # it keeps a log of the changes
     old, gone, *kept = table.rows
     new = {**gone, **{name: old[name] for name in key}}
     snapshot = [Change(op=Op.SNAPSHOT, after=row) for row in table.rows]
-    place.load(table, start=Start.FIRST, checkpoint="first", changes=snapshot)
+    target.load(table, start=Start.FIRST, checkpoint="first", changes=snapshot)
     changes = [Change(op=Op.DELETE, before=gone), Change(op=Op.UPDATE, before=old, after=new)]
-    place.load(table, start=Start.RESUME, checkpoint="second", changes=changes)
-    place.require_rows(table.but(rows=[new, *kept]), "after a delete and an update")
+    target.load(table, start=Start.RESUME, checkpoint="second", changes=changes)
+    target.require_rows(table.but(rows=[new, *kept]), "after a delete and an update")
 
 
 @attrs.frozen
-class _Place:
+class _Target:
     """A folder and a table name that no other check uses."""
 
-    trial: Trial
+    checker: Checker
     read_back: ReadBack
     folder: Path
     name: str
@@ -121,16 +121,16 @@ class _Place:
     def files(self) -> set[str]:
         return {str(path.relative_to(self.folder)) for path in self.folder.rglob("*")}
 
-    def named(self, table: Table) -> Table:
+    def named(self, table: SampleTable) -> SampleTable:
         return table.but(schema=attrs.evolve(table.schema, table=self.name))
 
-    def planned(self, table: Table, **settings: Any) -> closing[Load]:
-        context = self.trial.context(directory=self.folder, **settings)
-        return closing(self.trial.build(self.folder).plan([self.named(table).declared], context))
+    def planned(self, table: SampleTable, **settings: Any) -> closing[Load]:
+        context = self.checker.context(directory=self.folder, **settings)
+        return closing(self.checker.build(self.folder).plan([self.named(table).declared], context))
 
     def load(
         self,
-        table: Table,
+        table: SampleTable,
         *,
         start: Start = Start.FULL,
         checkpoint: str | None = None,
@@ -143,18 +143,18 @@ class _Place:
         table, files = self.named(table), self.files()
         batches = [Batch.from_changes(table.declared, changes)] if changes else table.batches()
         copy = pickled if pickles else lambda same: same
-        context = self.trial.context(
+        context = self.checker.context(
             directory=self.folder, resumes=start is not Start.FULL, brings_changes=bool(changes)
         )
-        destination = copy(self.trial.build(self.folder))
+        destination = copy(self.checker.build(self.folder))
         with closing(destination.plan([table.declared], context)) as load:
             if start is Start.RESUME:
                 load.recover()
             load.start(start, reconciles=False)
-            with self.trial.check("planning writes nothing"):
+            with self.checker.check("planning writes nothing"):
                 made = sorted(self.files() - files)
                 require(not made, f"before `begin` it made {', '.join(made)}")
-            self.trial.shown.append(load.locations)
+            self.checker.shown.append(load.locations)
             load.begin()
             is_published, receipts = False, []
             try:
@@ -181,21 +181,21 @@ class _Place:
         left = sorted(self.files() - earlier)
         require(not left, f"an aborted load left {', '.join(left)}")
 
-    def require_checkpoint(self, table: Table, wanted: str) -> None:
+    def require_checkpoint(self, table: SampleTable, wanted: str) -> None:
         with self.planned(table, resumes=True) as load:
             found = load.checkpoints.read() if load.checkpoints else wanted
         require(found == wanted, f"the checkpoint is {found!r}, but {wanted!r} was committed")
 
-    def require_rows(self, table: Table, when: str) -> None:
+    def require_rows(self, table: SampleTable, when: str) -> None:
         found = _as_text(self.read_back(self.folder, self.name))
-        self.trial.shown.append(found)
+        self.checker.shown.append(found)
         require_same(found, _as_text(table.rows), f"{when}, the stored rows")
 
 
 @contextmanager
-def _place(trial: Trial, read_back: ReadBack) -> Iterator[_Place]:
+def _new_target(checker: Checker, read_back: ReadBack) -> Iterator[_Target]:
     with TemporaryDirectory(prefix="rowmill-check-") as folder:
-        yield _Place(trial, read_back, Path(folder), f"check_{token_hex(4)}")
+        yield _Target(checker, read_back, Path(folder), f"check_{token_hex(4)}")
 
 
 def _as_text(rows: Iterable[Mapping[str, Any]]) -> list[Row]:

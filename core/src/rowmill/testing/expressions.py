@@ -13,8 +13,8 @@ from rowmill.data.batch import Batch
 from rowmill.data.values import Row
 from rowmill.errors import BadRowError
 from rowmill.registry import Kind
-from rowmill.testing.tables import SAMPLE_ROWS, Table, check_results, require_same
-from rowmill.testing.trial import Options, Trial, require
+from rowmill.testing.tables import SAMPLE_ROWS, SampleTable, check_results, require_same
+from rowmill.testing.trial import Checker, Options, require
 
 
 def check_key_builder(
@@ -25,9 +25,9 @@ def check_key_builder(
     expected: Sequence[str] | None = None,
 ) -> None:
     """Check a key builder. For a row with nulls or unusual text it may raise BadRowError."""
-    trial = Trial(Kind.KEY_BUILDER, component, options)
+    checker = Checker(Kind.KEY_BUILDER, component, options)
 
-    def results(builder: KeyBuilder, table: Table) -> list[Any] | None:
+    def results(builder: KeyBuilder, table: SampleTable) -> list[Any] | None:
         with closing(builder.bind(table.declared)) as keys:
 
             def build(batch: Batch) -> list[Any]:
@@ -36,11 +36,11 @@ def check_key_builder(
                 require(not built.has_nulls(), "a key is null; raise BadRowError for that row")
                 return built.to_list()
 
-            found = _each_row(trial, table, rows, build, None if keys.volatile else keys.reads)
+            found = _each_row(checker, table, rows, build, None if keys.volatile else keys.reads)
         return None if keys.volatile else found
 
-    check_results(trial, rows, expected, results)
-    trial.end()
+    check_results(checker, rows, expected, results)
+    checker.end()
 
 
 def check_language(
@@ -52,26 +52,26 @@ def check_language(
     expected: Sequence[Any] | None = None,
 ) -> None:
     """Check a language on one expression over these rows."""
-    trial = Trial(Kind.LANGUAGE, component, options)
+    checker = Checker(Kind.LANGUAGE, component, options)
 
-    def results(language: Language, table: Table) -> list[Any] | None:
+    def results(language: Language, table: SampleTable) -> list[Any] | None:
         with closing(language.compile(expression).bind(table.declared)) as formula:
             reads = None if formula.volatile else formula.reads
-            found = _each_row(trial, table, rows, formula.values, reads)
+            found = _each_row(checker, table, rows, formula.values, reads)
         return None if formula.volatile else found
 
-    check_results(trial, rows, expected, results)
-    trial.end()
+    check_results(checker, rows, expected, results)
+    checker.end()
 
 
 def _each_row(
-    trial: Trial,
-    table: Table,
+    checker: Checker,
+    table: SampleTable,
     good: Sequence[Row],
     function: Callable[[Batch], list[Any]],
     reads: frozenset[str] | None,
 ) -> list[Any]:
-    is_good = table.rows == Table.of(good).rows
+    is_good = table.rows == SampleTable.of(good).rows
 
     def on_bad_row(bad: BadRow) -> None:
         if is_good or not isinstance(bad.error, BadRowError):
@@ -83,10 +83,10 @@ def _each_row(
             require(len(values) == len(part), f"{len(part)} rows gave {len(values)} results")
             found += values
     if is_good and reads is not None:
-        with trial.check("declared reads"):  # a deleted row may bring only these fields
+        with checker.check("declared reads"):  # a deleted row may bring only these fields
             rows = [{n: v if n in reads else None for n, v in row.items()} for row in table.rows]
             batches = table.but(rows=rows).batches()
             bare = [value for batch in batches for value in function(batch)]
             require_same(bare, found, f"given only {sorted(reads)}, the results")
-    trial.shown.append(found)
+    checker.shown.append(found)
     return found

@@ -15,19 +15,19 @@ from rowmill.hookspecs import hookimpl
 from rowmill.job.model import Job, JobSource, JobStep
 from rowmill.registry import Kind, Registry
 from rowmill.shapes.values import ValueTransform
-from rowmill.testing.tables import SAMPLE_ROWS, Table, check_results
-from rowmill.testing.trial import Options, Trial
+from rowmill.testing.tables import SAMPLE_ROWS, SampleTable, check_results
+from rowmill.testing.trial import Checker, Options
 
 
 def check_guard(component: type | str, options: Options = None) -> None:
-    """Check that a guard has no objection to a job that blanks the sample rows' `email`."""
-    trial = Trial(Kind.GUARD, component, options)
+    """Check that a guard accepts a job that blanks the `email` of the sample rows."""
+    checker = Checker(Kind.GUARD, component, options)
     expected = [{**row, "email": "-"} for row in SAMPLE_ROWS]
-    check_results(trial, SAMPLE_ROWS, expected, _results)
-    trial.end()
+    check_results(checker, SAMPLE_ROWS, expected, _results)
+    checker.end()
 
 
-def _results(guard: Guard, table: Table) -> list[Row]:
+def _results(guard: Guard, table: SampleTable) -> list[Row]:
     class Plugin:
         @hookimpl
         def rowmill_guards(self) -> dict[str, type]:
@@ -54,7 +54,7 @@ class _Blank(ValueTransform):
 
 
 class _TableSource(Source, Reader):
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: SampleTable) -> None:
         self._table = table
         self.schemas = [table.declared]
 

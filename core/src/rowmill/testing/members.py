@@ -1,4 +1,4 @@
-"""Members set on the wrong half of a plugin, where the engine never looks for them."""
+"""Finds members that a plugin sets on the wrong class, such as `resumes` on its `Source`."""
 
 import inspect
 from collections.abc import Iterator

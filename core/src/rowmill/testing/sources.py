@@ -13,7 +13,7 @@ from rowmill.data.values import Row
 from rowmill.registry import Kind
 from rowmill.testing.members import require_in_place
 from rowmill.testing.tables import exact, require_declared, require_same
-from rowmill.testing.trial import Options, Trial, pickled, require
+from rowmill.testing.trial import Checker, Options, pickled, require
 
 
 def check_source(
@@ -26,48 +26,50 @@ def check_source(
 ) -> None:
     """Check a source that gives the `expected` rows each time it is opened.
 
-    Have those rows hold nulls and unusual text. `empty` gives options under which it has no rows.
-    For one that resumes, `add_rows()` adds some at the origin and returns them.
+    Include nulls and unusual text in those rows. `empty` gives options with which the source has no
+    rows. For a source that resumes, `add_rows()` must add rows to it and return them.
     """
-    trial = Trial(Kind.SOURCE, component, options)
-    source, wanted = trial.component, list(expected)
-    with trial.check("expected rows"):
-        require_same(_rows(trial, source, Demand()), wanted, "the results")
-    trial.stop_if_failed("expected rows")
-    with trial.check("misplaced members"), closing(source.open(trial.context())) as reader:
+    checker = Checker(Kind.SOURCE, component, options)
+    source, wanted = checker.component, list(expected)
+    with checker.check("expected rows"):
+        require_same(_rows(checker, source, Demand()), wanted, "the results")
+    checker.stop_if_failed("expected rows")
+    with checker.check("misplaced members"), closing(source.open(checker.context())) as reader:
         require_in_place(source, Source, reader, Reader)
-    with trial.check("batch sizes"):
-        first = _rows(trial, source, Demand(limit=1))[:1]
+    with checker.check("batch sizes"):
+        first = _rows(checker, source, Demand(limit=1))[:1]
         require_same(first, wanted[:1], "with a limit, the first results")
-    with trial.check("pickling"):
-        found = _rows(trial, pickled(source), Demand(), pickles=True)
+    with checker.check("pickling"):
+        found = _rows(checker, pickled(source), Demand(), pickles=True)
         require_same(found, wanted, "a pickled copy's results")
-    with trial.check("stopping early"):
-        with closing(source.open(trial.context())) as reader:
+    with checker.check("stopping early"):
+        with closing(source.open(checker.context())) as reader:
             for partition in list(reader.partitions(Demand()))[:1]:
                 next(iter(reader.read(partition)), None)
-        require_same(_rows(trial, source, Demand()), wanted, "after a read was given up, the rows")
-    with trial.check("position"):
-        _check_position(trial, wanted, add_rows)
+        require_same(
+            _rows(checker, source, Demand()), wanted, "after a read was given up, the rows"
+        )
+    with checker.check("position"):
+        _check_position(checker, wanted, add_rows)
     if empty is not None:
-        with trial.check("empty input"):
-            source = Trial(Kind.SOURCE, component, empty).component
-            require_same(_rows(trial, source, Demand()), [], "the results")
-    trial.end()
+        with checker.check("empty input"):
+            source = Checker(Kind.SOURCE, component, empty).component
+            require_same(_rows(checker, source, Demand()), [], "the results")
+    checker.end()
 
 
-def _rows(trial: Trial, source: Source, demand: Demand, *, pickles: bool = False) -> list[Row]:
-    with closing(source.open(trial.context())) as reader:
+def _rows(checker: Checker, source: Source, demand: Demand, *, pickles: bool = False) -> list[Row]:
+    with closing(source.open(checker.context())) as reader:
         partitions = list(reader.partitions(demand))
         batches = _read(reader, pickled(partitions) if pickles else partitions)
         schemas = {schema.table: schema for schema in reader.schemas}
-        trial.shown += [reader.schemas, reader.locations, [batch.place for batch in batches]]
-    with trial.check("declared schema"):
+        checker.shown += [reader.schemas, reader.locations, [batch.place for batch in batches]]
+    with checker.check("declared schema"):
         require(len(schemas) == len(reader.schemas), "two tables have one name")
         for batch in batches:
             require(batch.schema.table in schemas, f"{batch.schema.table!r} was not declared")
             require_declared(batch, schemas[batch.schema.table])
-    with trial.check("batch forms"):
+    with checker.check("batch forms"):
         for batch in (batch for batch in batches if not (batch.schema.open or batch.marks)):
             columns = Batch.from_columns(batch.schema, (each.values for each in batch.columns()))
             require_same(columns.documents(), batch.documents(), "as columns, the results")
@@ -79,41 +81,41 @@ def _read(reader: Reader, partitions: Sequence[Any]) -> list[Batch]:
 
 
 def _check_position(
-    trial: Trial, expected: list[Row], add_rows: Callable[[], Sequence[Row]] | None
+    checker: Checker, expected: list[Row], add_rows: Callable[[], Sequence[Row]] | None
 ) -> None:
     def opened() -> closing[Reader]:
-        return closing(trial.component.open(trial.context()))
+        return closing(checker.component.open(checker.context()))
 
     with opened() as reader:
         if not reader.resumes:
-            with trial.check("resuming"):
+            with checker.check("resuming"):
                 require(add_rows is None, "add_rows is given, but the Reader's `resumes` is false")
             return
         rereadable = [schema.table for schema in reader.schemas if reader.rereads]
     position = None
     try:
         with opened() as reader:
-            _, position = _round(trial, reader, Demand())
+            _, position = _round(checker, reader, Demand())
         added = list(add_rows()) if add_rows else []
-        with trial.check("resuming"):
+        with checker.check("resuming"):
             for wanted in (added, []):
                 with opened() as reader:
-                    batches, position = _round(trial, reader, Demand(since=position))
+                    batches, position = _round(checker, reader, Demand(since=position))
                 require_same(
                     _documents(batches), wanted, "read from the last position, the results"
                 )
-        with trial.check("rereading"):
+        with checker.check("rereading"):
             again: list[Row] = []
             for table in rereadable:
                 with opened() as reader:
                     demand = Demand(since=position, reread=frozenset([table]))
-                    batches, position = _round(trial, reader, demand)
+                    batches, position = _round(checker, reader, demand)
                 again += _reread_rows(batches, table, truncates=reader.yields_changes)
             if rereadable:
                 whole = _sorted(expected + added)
                 require_same(_sorted(again), whole, "with Demand.reread, the sorted results")
                 with opened() as reader:
-                    batches, position = _round(trial, reader, Demand(since=position))
+                    batches, position = _round(checker, reader, Demand(since=position))
                 require_same(_documents(batches), [], "in the run after a re-read, the results")
     finally:
         with opened() as reader:
@@ -142,13 +144,13 @@ def _documents(batches: Sequence[Batch]) -> list[Row]:
     return [row for batch in batches for row in batch.documents()]
 
 
-def _round(trial: Trial, reader: Reader, demand: Demand) -> tuple[list[Batch], Any]:
+def _round(checker: Checker, reader: Reader, demand: Demand) -> tuple[list[Batch], Any]:
     """Make the engine's calls for one run, and return its batches of rows and its position."""
     partitions = list(reader.partitions(demand))
     reader.begin()
     batches = _read(reader, partitions)
     position = json.loads(json.dumps(reader.position()))  # as it comes back from a checkpoint
-    trial.shown += [position, reader.describe(position)]
+    checker.shown += [position, reader.describe(position)]
     reader.acknowledge()
     news = (batch for batch in batches if not (batch.marks and batch.marks[0].op is Op.PRESENT))
     return list(filter(len, news)), position

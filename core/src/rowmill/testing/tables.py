@@ -1,4 +1,4 @@
-"""Rows to try a component on, in each form and size, and how results are judged."""
+"""Sample tables in each batch form and size, and the comparison of results."""
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
@@ -14,7 +14,7 @@ from rowmill.data.inference import type_of
 from rowmill.data.json import encode_json
 from rowmill.data.schema import Schema, Type
 from rowmill.data.values import Row
-from rowmill.testing.trial import Trial, pickled, require
+from rowmill.testing.trial import Checker, pickled, require
 
 SAMPLE_ROWS: Final[Sequence[Row]] = (
     {"id": 1, "name": "Ada Stone", "email": "ada@example.com", "age": 36},
@@ -30,7 +30,7 @@ Form = Literal["columns", "documents", "documents without a schema"]
 
 
 @attrs.frozen
-class Table:
+class SampleTable:
     """Rows, and the way in which a component gets them."""
 
     schema: Schema
@@ -39,7 +39,7 @@ class Table:
     size: int = 10_000
 
     @classmethod
-    def of(cls, rows: Sequence[Row]) -> "Table":
+    def of(cls, rows: Sequence[Row]) -> "SampleTable":
         """Take the types from the values. A field named `id` is the key."""
         names = dict.fromkeys(name for row in rows for name in row)
         fields = [Column.infer(name, [row.get(name) for row in rows]).field for name in names]
@@ -47,7 +47,7 @@ class Table:
         schema = Schema("people", fields, key=("id",) if "id" in names else ())
         return cls(schema, [{name: row.get(name) for name in names} for row in rows])
 
-    def but(self, **changes: Any) -> "Table":
+    def but(self, **changes: Any) -> "SampleTable":
         return attrs.evolve(self, **changes)
 
     @property
@@ -64,18 +64,18 @@ class Table:
                 batch = Batch.from_columns(self.schema, (each.values for each in batch.columns()))
             yield batch.located("row", range(start + 1, start + 1 + len(rows)))
 
-    def with_nulls(self) -> "Table":
+    def with_nulls(self) -> "SampleTable":
         return self._with_first_row(lambda _: None)
 
-    def with_unicode(self) -> "Table":
+    def with_unicode(self) -> "SampleTable":
         return self._with_first_row(lambda value: _UNUSUAL_TEXT if type(value) is str else value)
 
-    def _with_first_row(self, change: Callable[[Any], Any]) -> "Table":
+    def _with_first_row(self, change: Callable[[Any], Any]) -> "SampleTable":
         first, *rest = self.rows
         key = self.schema.key
         return self.but(rows=[{n: v if n in key else change(v) for n, v in first.items()}, *rest])
 
-    def variants(self) -> Iterator[tuple[str, "Table"]]:
+    def variants(self) -> Iterator[tuple[str, "SampleTable"]]:
         """Yield the other ways to give the same rows, each with the name of its check."""
         yield "batch forms", self.but(form="documents")
         yield "batch forms", self.but(form="documents without a schema")
@@ -87,31 +87,33 @@ class Table:
 
 
 def check_results(
-    trial: Trial,
+    checker: Checker,
     rows: Sequence[Row],
     expected: Sequence[Any] | None,
-    results: Callable[[Any, Table], list[Any] | None],
+    results: Callable[[Any, SampleTable], list[Any] | None],
 ) -> None:
     """Require that `results(component, table)` depend on the rows alone. None means volatile."""
-    table, usual = Table.of(rows), None
-    with trial.check("given rows"):
-        usual = results(trial.component, table)
-    trial.stop_if_failed("given rows")
-    with trial.check("expected rows"):
+    table, usual = SampleTable.of(rows), None
+    with checker.check("given rows"):
+        usual = results(checker.component, table)
+    checker.stop_if_failed("given rows")
+    with checker.check("expected rows"):
         if expected is not None:
             require_same(usual, list(expected), "the results")
-    with trial.check("empty input"):
-        results(trial.component, table.but(rows=[]))
-    with trial.check("pickling"):
-        require_same(results(pickled(trial.component), table), usual, "a pickled copy's results")
+    with checker.check("empty input"):
+        results(checker.component, table.but(rows=[]))
+    with checker.check("pickling"):
+        require_same(results(pickled(checker.component), table), usual, "a pickled copy's results")
     for name, variant in table.variants():
-        with trial.check(name):
-            require_same(results(trial.component, variant), usual, f"given {variant}, the results")
+        with checker.check(name):
+            require_same(
+                results(checker.component, variant), usual, f"given {variant}, the results"
+            )
     for name, odd in (("nulls", table.with_nulls()), ("unicode", table.with_unicode())):
-        with trial.check(name):
-            usual = results(trial.component, odd)
+        with checker.check(name):
+            usual = results(checker.component, odd)
             for _, variant in odd.variants():
-                found = results(trial.component, variant)
+                found = results(checker.component, variant)
                 require_same(found, usual, f"given {variant}, the results")
 
 

@@ -17,12 +17,12 @@ from rowmill.testing.members import require_in_place
 from rowmill.testing.tables import (
     SAMPLE_ROWS,
     Form,
-    Table,
+    SampleTable,
     check_results,
     require_declared,
     require_same,
 )
-from rowmill.testing.trial import Options, Trial, require
+from rowmill.testing.trial import Checker, Options, require
 
 
 def check_transform(
@@ -37,28 +37,28 @@ def check_transform(
     It may refuse a row of those copies, by raising BadRowError. Where a field that it is told to
     protect is spelt otherwise, it must stop the run.
     """
-    trial = Trial(Kind.TRANSFORM, component, options)
-    check_results(trial, rows, expected, partial(_results, trial, Table.of(rows).rows))
-    table = Table.of(rows)
-    with trial.check("misplaced members"), closing(_bound(trial, table)) as step:
-        require_in_place(trial.component, Transform, step, Step)
-    with trial.check("misspelt fields"):
-        _check_rules(trial, table)
-        for name in _named_and_protected(trial, table, options):
-            _check_misspelt(trial, table, name)
-    trial.end()
+    checker = Checker(Kind.TRANSFORM, component, options)
+    check_results(checker, rows, expected, partial(_results, checker, SampleTable.of(rows).rows))
+    table = SampleTable.of(rows)
+    with checker.check("misplaced members"), closing(_bound(checker, table)) as step:
+        require_in_place(checker.component, Transform, step, Step)
+    with checker.check("misspelt fields"):
+        _check_rules(checker, table)
+        for name in _named_and_protected(checker, table, options):
+            _check_misspelt(checker, table, name)
+    checker.end()
 
 
-def _bound(trial: Trial, table: Table) -> Step:
-    step: Step = trial.component.bind(table.declared, trial.context(dry_run=True))
+def _bound(checker: Checker, table: SampleTable) -> Step:
+    step: Step = checker.component.bind(table.declared, checker.context(dry_run=True))
     return step
 
 
-def _matches(trial: Trial, table: Table) -> dict[str, bool] | None:
+def _matches(checker: Checker, table: SampleTable) -> dict[str, bool] | None:
     """Say of each rule whether a run would take it for matched. None means that the step raised."""
-    context = trial.context(dry_run=True)
+    context = checker.context(dry_run=True)
     try:
-        with closing(trial.component.bind(table.declared, context)) as step:
+        with closing(checker.component.bind(table.declared, context)) as step:
             for batch in table.batches():
                 step.apply(batch)
             list(step.finish())
@@ -70,22 +70,22 @@ def _matches(trial: Trial, table: Table) -> dict[str, bool] | None:
     }
 
 
-def _check_rules(trial: Trial, table: Table) -> None:
+def _check_rules(checker: Checker, table: SampleTable) -> None:
     bare = table.but(
         schema=Schema(table.schema.table), rows=[{}], form="documents without a schema"
     )
-    for rule, has_matched in (_matches(trial, bare) or {}).items():
+    for rule, has_matched in (_matches(checker, bare) or {}).items():
         require(
             not has_matched,
             f"the rule {rule!r} matches in a row without fields; count only the rows that have it",
         )
 
 
-def _named_and_protected(trial: Trial, table: Table, options: Options) -> list[str]:
-    if not trial.component.protects:
+def _named_and_protected(checker: Checker, table: SampleTable, options: Options) -> list[str]:
+    if not checker.component.protects:
         return []
     named, batch = set(_texts(options)), next(table.batches())
-    with closing(_bound(trial, table)) as step:
+    with closing(_bound(checker, table)) as step:
         results = [row for each in (step.apply(batch), *step.finish()) for row in each.documents()]
     return [
         name
@@ -102,13 +102,13 @@ def _texts(value: object) -> Iterator[str]:
             yield from _texts(item)
 
 
-def _check_misspelt(trial: Trial, table: Table, name: str) -> None:
+def _check_misspelt(checker: Checker, table: SampleTable, name: str) -> None:
     other = f"{name[:-1]}_{name[-1]}x"
-    misspelt = Table.of(
+    misspelt = SampleTable.of(
         [{other if n == name else n: v for n, v in row.items()} for row in table.rows]
     )
     for form in get_args(Form):
-        matches = _matches(trial, misspelt.but(form=form))
+        matches = _matches(checker, misspelt.but(form=form))
         require(
             matches is None or not all(matches.values()),
             f"given {form} that have {other!r} in place of {name!r}, the run would go on and write "
@@ -117,17 +117,17 @@ def _check_misspelt(trial: Trial, table: Table, name: str) -> None:
 
 
 def _results(
-    trial: Trial, good: Sequence[Row], transform: Transform, table: Table
+    checker: Checker, good: Sequence[Row], transform: Transform, table: SampleTable
 ) -> list[Row] | None:
     def on_bad_row(bad: BadRow) -> None:
         if table.rows == good or not isinstance(bad.error, BadRowError):
             raise bad.error
-        with trial.check("error messages"):
+        with checker.check("error messages"):
             values = bad.row.documents()[0].values() if bad.row else ()
             quoted = [v for v in values if type(v) is str and len(v) > 5 and v in str(bad.error)]
             require(not quoted, f"a BadRowError must not quote a value: {bad.error}")
 
-    context = trial.context(on_bad_row=on_bad_row, dry_run=True)
+    context = checker.context(on_bad_row=on_bad_row, dry_run=True)
     results: list[Batch] = []
     with closing(transform.bind(table.declared, context)) as step:
         for batch in table.batches():
@@ -135,16 +135,16 @@ def _results(
             for part, result in context.on_good_rows(batch, step.apply):
                 results.append(result)
                 if transform.protects:
-                    with trial.check("protection"):
+                    with checker.check("protection"):
                         _require_protected(step, part, result)
-            with trial.check("input stays unchanged"):
+            with checker.check("input stays unchanged"):
                 require_same(batch.documents(), before, "after the step, the given rows")
         results += step.finish()
-    with trial.check("declared schema"):
+    with checker.check("declared schema"):
         for result in filter(len, results):
             require_declared(result, step.schema)
     rows = [row for result in results for row in result.documents()]
-    trial.shown.append(rows)
+    checker.shown.append(rows)
     return None if step.volatile else rows
 
 

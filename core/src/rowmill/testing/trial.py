@@ -1,4 +1,4 @@
-"""What the checks of all kinds share: building the component, and gathering what it breaks."""
+"""The code that all contract checks share: building the component and collecting failures."""
 
 import os
 import pickle
@@ -29,21 +29,21 @@ class ContractError(AssertionError):
         self.problems = problems
 
 
-class BreachError(Exception):
+class CheckFailedError(Exception):
     """Ends one check."""
 
 
 def require(holds: object, otherwise: str) -> None:
     if not holds:
-        raise BreachError(otherwise)
+        raise CheckFailedError(otherwise)
 
 
 def pickled(value: Any) -> Any:
     return pickle.loads(pickle.dumps(value))
 
 
-class Trial:
-    """One component under test."""
+class Checker:
+    """Runs the checks on one component, and collects those that fail."""
 
     def __init__(self, kind: Kind, component: type | str, options: Options) -> None:
         self._class = (
@@ -71,10 +71,10 @@ class Trial:
 
     @contextmanager
     def check(self, name: str) -> Iterator[None]:
-        """Note what fails in here, and carry on after the block."""
+        """Record a failure in the block under this name, and continue after it."""
         try:
             yield
-        except BreachError as error:
+        except CheckFailedError as error:
             self._problems.setdefault(name, str(error))
         except FAILURES as error:
             frames = "".join(traceback.format_tb(error.__traceback__)[-3:]).rstrip()

@@ -1,4 +1,4 @@
-"""Showing users' text on a terminal without letting it act there."""
+"""Escapes text from rows, so that it cannot control a terminal."""
 
 import re
 from typing import Final

@@ -40,7 +40,7 @@ def read_ahead(
             items.put(None)
 
     def take() -> tuple[_Item] | BaseException | None:
-        while True:  # timed, to see a Ctrl-C that came just before
+        while True:  # The timeout lets Python notice Ctrl-C.
             with suppress(queue.Empty):
                 return items.get(timeout=0.1)
 

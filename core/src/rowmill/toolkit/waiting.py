@@ -2,5 +2,5 @@
 
 
 def back_off(failures: int, first: float = 0.5, longest: float = 30) -> float:
-    """Return the seconds to wait after so many earlier failures in a row. Each doubles the wait."""
+    """Return the seconds to wait after this many consecutive failures. Each doubles the wait."""
     return min(first * (1 << min(failures, 16)), longest)

@@ -1,4 +1,4 @@
-"""The run's side of work that is divided: hand out tasks, and take in what they did."""
+"""Hands out tasks to workers, and merges their results into the run."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -40,11 +40,11 @@ class Coordinator(Mover):
         runner: Runner | None,
         size: int,
         *,
-        is_asked: bool,
+        is_requested: bool,
     ) -> None:
-        """`size` is the number of local processes, and `is_asked` whether the user chose it."""
+        """`size` is the number of local processes, and `is_requested` whether the user chose it."""
         super().__init__(plan, passes)
-        self._size, self._is_asked = size, is_asked
+        self._size, self._is_requested = size, is_requested
         self._context = plan.state.workers
         self._closing_notes: dict[int, list[str]] = {}
         self._cluster: Crew | None = None
@@ -53,14 +53,14 @@ class Coordinator(Mover):
             with plan.diagnostics.at("the runner"):
                 self._cluster = runner.open()
             plan.closing.callback(self._cluster.close)
-            for source in sources:  # now, while no job of the pipeline has written anything
+            for source in sources:  # Check the workers before any job has written rows.
                 self._assign(self._cluster, source)
 
     def _divisible(self, passes: Sequence[Pass]) -> list[Source]:
         plan = self._plan
         try:
             task_split.require_divisible_steps(plan)
-            size = MOST_WORKERS  # the finest cut meets every obstacle
+            size = MOST_WORKERS  # The finest split reveals every problem.
             return [task_split.divide(plan, p.outputs, p.partitions, size).source for p in passes]
         except JobError as error:
             remedy = "So the runner cannot take this job; change that, or run it here."
@@ -79,7 +79,9 @@ class Coordinator(Mover):
                 task_split.require_divisible_steps(plan)
                 divided = task_split.divide(plan, outputs, partitions, size)
                 if not (self._cluster or divided.keeps_busy(size)):
-                    raise JobError(f"{plan.job.source.place}: it cannot be cut into like parts")
+                    raise JobError(
+                        f"{plan.job.source.place}: it cannot be split into parts of similar size"
+                    )
                 writer.begin(outputs)
                 crew = self._cluster or self._processes(min(size, len(divided.tasks)))
                 stack.callback(crew.close)  # before the outputs discard what workers write to
@@ -87,7 +89,7 @@ class Coordinator(Mover):
             except JobError as error:
                 if self._cluster:
                     raise plan.diagnostics.failure(JobError, *error.problems) from None
-                if self._is_asked:
+                if self._is_requested:
                     self._context.note(f"one process read and wrote the rows: {error.problems[0]}")
                 return False
             self._context.counts["at once"] = crew.size
@@ -109,34 +111,34 @@ class Coordinator(Mover):
             details = some[0].first, partitions, plan.rules.matched(), some[-1] is todo[-1]
             return partial(tasks.move_partitions, serialized, *details)
 
-        # What an immediate output gets cannot be taken back, so rows must first confirm each rule.
+        # An unstaged output shows rows at once, so run tasks one by one until all rules match.
         is_immediate, count = not all(output.load.staged for output in plan.outputs), 1
         while todo and is_immediate and plan.rules.pending():
             if (outcome := crew.submit(call(todo[:count]))()).needs_more:
                 count *= 2
             else:
-                yield self._take_in(outcome)
+                yield self._merge_outcome(outcome)
                 todo, count = todo[count:], 1
         yield from self._in_order(crew, (call([task]) for task in todo), 8 * crew.size)
 
     def _remote_steps(self, stack: ExitStack) -> RemoteSteps | None:
         """Run the steps in other processes while this one reads and writes, if the user asked."""
-        if not (self._is_asked and self._plan.job.steps):
+        if not (self._is_requested and self._plan.job.steps):
             return None
         try:
             task_split.require_divisible_steps(self._plan)
-            with ExitStack() as trial:
-                crew = trial.enter_context(closing(self._processes(self._size)))
+            with ExitStack() as attempt:
+                crew = attempt.enter_context(closing(self._processes(self._size)))
                 serialized = self._assign(crew, None)
-                stack.enter_context(trial.pop_all())
+                stack.enter_context(attempt.pop_all())
         except JobError as error:
             self._context.notes.clear()
             self._context.note(f"one process did all the work: {error.problems[0]}")
             return None
         self._context.counts["at once"] = crew.size
-        return partial(self._stepped, crew, serialized)
+        return partial(self._apply_steps, crew, serialized)
 
-    def _stepped(
+    def _apply_steps(
         self, crew: Crew, serialized: SerializedJob, batches: Iterator[Batch]
     ) -> Iterator[Batch]:
         calls = (
@@ -159,7 +161,7 @@ class Coordinator(Mover):
         serialized = SerializedJob.of(self._plan, source)
         errors: dict[str, RowmillError] = {
             name: error
-            for name, error in crew.on_each(partial(tasks.try_out, serialized)).items()
+            for name, error in crew.on_each(partial(tasks.check_worker, serialized)).items()
             if error
         }
         for error in errors.values():
@@ -176,11 +178,11 @@ class Coordinator(Mover):
         for call in calls:
             waiting.append(crew.submit(call))
             if len(waiting) >= ahead:
-                yield self._take_in(waiting.popleft()())
+                yield self._merge_outcome(waiting.popleft()())
         while waiting:
-            yield self._take_in(waiting.popleft()())
+            yield self._merge_outcome(waiting.popleft()())
 
-    def _take_in(self, outcome: Outcome) -> Outcome:
+    def _merge_outcome(self, outcome: Outcome) -> Outcome:
         plan = self._plan
         if outcome.error:
             raise outcome.error
@@ -203,7 +205,7 @@ class Coordinator(Mover):
         return outcome
 
     def finish(self) -> None:
-        """What a step says of all its rows holds if every task has said it."""
+        """Show a step's closing note only if every task reported it."""
         steps = self._plan.steps
         for index, notes in self._closing_notes.items():
             for note in notes:

@@ -120,7 +120,7 @@ class Processes(Crew):
 
 
 def _result(future: Future[_Result]) -> _Result:
-    while not wait([future], 0.1).done:  # timed, to see a Ctrl-C that came just before
+    while not wait([future], 0.1).done:  # The timeout lets Python notice Ctrl-C.
         pass
     return future.result()
 

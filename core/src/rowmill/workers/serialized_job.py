@@ -32,7 +32,7 @@ class _Contents(NamedTuple):
 
 @attrs.frozen
 class SerializedJob:
-    """It holds the job's secrets, so it shows nothing of itself."""
+    """The pickled job. It contains secrets, so its `repr` leaves it out."""
 
     pickled: bytes = attrs.field(repr=False)
     show_sensitive: bool
@@ -41,11 +41,13 @@ class SerializedJob:
     def of(cls, plan: Plan, source: Source | None) -> "SerializedJob":
         """Without a source, workers get batches, run the steps and hand the results back."""
         job, loads = plan.job, {id(output.part): output.load for output in plan.outputs}
-        outputs = (attrs.evolve(o, component=_Planned(loads.get(id(o)))) for o in job.outputs)
-        fed = _Fed(plan.reader.schemas, job.source.component.runs_user_code)
+        outputs = (
+            attrs.evolve(o, component=_PlannedDestination(loads.get(id(o)))) for o in job.outputs
+        )
+        schemas_only = _SchemasOnly(plan.reader.schemas, job.source.component.runs_user_code)
         theirs = attrs.evolve(
             job,
-            source=attrs.evolve(job.source, component=source or fed),
+            source=attrs.evolve(job.source, component=source or schemas_only),
             outputs=tuple(outputs) if source else (),
             guards=plan.guards.for_workers(),
             remembers=False,
@@ -67,7 +69,7 @@ class SerializedJob:
 
     @contextmanager
     def planned(self) -> Iterator[Plan]:
-        """Plan the job on a worker, and refuse if it comes out otherwise than in the run."""
+        """Plan the job on a worker, and raise JobError if the plan differs from the run's."""
         try:
             job, shapes, files = pickle.loads(self.pickled)
         except Exception as error:
@@ -107,7 +109,7 @@ def _shapes(plan: Plan) -> object:
 
 
 def _is_same_file(path: Path, theirs: os.stat_result) -> bool:
-    """Some network file systems number their files anew on each machine."""
+    """Compare times as well as inodes, which differ between machines on some network mounts."""
     if not path.exists():
         return False
     ours = path.stat()
@@ -115,7 +117,7 @@ def _is_same_file(path: Path, theirs: os.stat_result) -> bool:
 
 
 @attrs.frozen
-class _Planned(Destination):
+class _PlannedDestination(Destination):
     load: Load | None
     """None for an output that takes no table, and so is not asked."""
 
@@ -125,7 +127,7 @@ class _Planned(Destination):
 
 
 @attrs.frozen(slots=False)
-class _Fed(Source, Reader):
+class _SchemasOnly(Source, Reader):
     schemas: Sequence[Schema]
     runs_user_code: bool
 

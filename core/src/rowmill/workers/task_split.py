@@ -8,7 +8,7 @@ from rowmill.engine.bound import BoundOutput
 from rowmill.engine.planning.plan import Plan
 from rowmill.errors import JobError
 
-_TASKS_PER_WORKER: Final = 4  # so that none is left working alone for long
+_TASKS_PER_WORKER: Final = 4  # so that the workers finish at about the same time
 _TASK_BYTES: Final = range(2**18, 2**28)
 
 
@@ -67,7 +67,7 @@ def divide(
 
 def _unshared(plan: Plan, outputs: Sequence[BoundOutput]) -> Iterator[str]:
     if len(outputs) < len(plan.outputs):
-        yield "the outputs stand at different checkpoints"
+        yield "the outputs are at different checkpoints"
     immediate = [output for output in outputs if not output.load.staged]
     if len(immediate) > 1 and len(plan.tables) > 1:
         yield f"{immediate[1].part.place}: it may replace another output's rows, so order matters"

@@ -24,11 +24,11 @@ from rowmill.workers.serialized_job import SerializedJob
 
 @attrs.define(repr=False)
 class Outcome:
-    """All that a task did besides writing. It counts only if it arrives, and only once."""
+    """A task's counts, notes and receipts. If a task runs twice, only one outcome is used."""
 
     error: RowmillError | None = None
     needs_more: bool = False
-    """Whether it gave up, since its rows were too few to confirm a rule and so to be shown."""
+    """Whether it wrote nothing because a rule had not matched yet. Retry with more rows."""
     batch: Batch | None = None
     receipts: list[tuple[int, int, Any]] = attrs.field(factory=list)
     """Each with its output's index and its part's number."""
@@ -38,7 +38,7 @@ class Outcome:
     activities: list[tuple[Counter[str], list[str], set[str]]] = attrs.field(factory=list)
     """The counts, notes and found rules of each of the plan's contexts."""
     closing_notes: dict[int, list[str]] = attrs.field(factory=dict)
-    """What each step that got rows said at its end, by its index."""
+    """The notes that each step made in `finish`, by the step's index."""
     rejections: list[Rejection] = attrs.field(factory=list)
 
 
@@ -46,8 +46,8 @@ class _TooFewRowsError(Exception):
     pass
 
 
-def try_out(serialized: SerializedJob) -> RowmillError | None:
-    """Find what keeps this worker from the job, before any row is written."""
+def check_worker(serialized: SerializedJob) -> RowmillError | None:
+    """Return the error that prevents this worker from running the job, if there is one."""
 
     def work() -> Outcome:
         with serialized.planned():
@@ -92,7 +92,7 @@ def move_partitions(
                 for index, output in enumerate(plan.outputs)
                 for part, receipt in writer.receipts[output]
             ]
-            return attrs.evolve(_account(plan), receipts=receipts)
+            return attrs.evolve(_outcome_of(plan), receipts=receipts)
         return Outcome(needs_more=True)
 
     return _caught(work)
@@ -100,24 +100,24 @@ def move_partitions(
 
 def run_steps(serialized: SerializedJob, batch: Batch, _unwanted: threading.Event) -> Outcome:
     def work() -> Outcome:
-        plan, _ = _lasting_plan(serialized)
+        plan, _ = _cached_plan(serialized)
         _start_counting(plan)
         table_steps = plan.tables[batch.schema.table]
         result = table_steps.apply(attrs.evolve(batch, schema=table_steps.input))
-        return attrs.evolve(_account(plan), batch=result)
+        return attrs.evolve(_outcome_of(plan), batch=result)
 
     return _caught(work)
 
 
 @cache
-def _lasting_plan(serialized: SerializedJob) -> tuple[Plan, ExitStack]:
-    """Only processes that end with the run get batches, so a plan can stay open in them."""
+def _cached_plan(serialized: SerializedJob) -> tuple[Plan, ExitStack]:
+    """Plan once for all batches. Only local workers get batches, and they end with the run."""
     stack = ExitStack()
     return stack.enter_context(serialized.planned()), stack
 
 
 def _caught(work: Callable[[], Outcome]) -> Outcome:
-    """A runner would log an exception, whose text may quote a value."""
+    """Return errors as outcomes, because a runner would log an exception that may quote a value."""
     try:
         with without_causes(), fewer_full_collections():
             return work()
@@ -137,11 +137,11 @@ def _start_counting(plan: Plan) -> None:
 
 
 def contexts_of(plan: Plan) -> list[Context]:
-    """List them in an order that is the same in the run's plan and in a worker's."""
+    """List a plan's contexts, in the same order in the run and on a worker."""
     return [guard.context for guard in plan.guards.installed] + [c for _, c in plan.contexts]
 
 
-def _account(plan: Plan) -> Outcome:
+def _outcome_of(plan: Plan) -> Outcome:
     return Outcome(
         tables=dict(plan.state.counts),
         rows_seen=[plan.state.rows_seen[bound] for bound in plan.steps],

@@ -13,7 +13,7 @@ from rowmill.engine.reporting.events import Progress
 
 
 class Pass(NamedTuple):
-    """One reading of the source, for the outputs that are at the same position."""
+    """One read of the source, for all the outputs whose checkpoints have the same position."""
 
     outputs: Sequence[BoundOutput]
     partitions: Sequence[Any]
@@ -41,7 +41,7 @@ class Mover:
                 writer.send(chunk, current.outputs)
 
     def finish(self) -> None:
-        """Learn that every pass of the round has been moved."""
+        """Called when every pass of the round has been moved."""
 
     def _remote_steps(self, stack: ExitStack) -> RemoteSteps | None:
         return None

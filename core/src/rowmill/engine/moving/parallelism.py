@@ -9,13 +9,13 @@ from rowmill.engine.planning.plan import Plan
 
 MOST_WORKERS: Final = 256
 _MOST_BY_DEFAULT: Final = 8
-# Starting a process costs about a second, which these amounts of work repay.
+# Starting a process takes about a second, so each needs at least this much work.
 _DOCUMENT_BYTES_PER_WORKER: Final = 2**26
 _COLUMN_BYTES_PER_WORKER: Final = 2**28
 
 
 def usable_cores() -> int:
-    """Polars heeds a container's quota, where the standard library counts the host's cores."""
+    """Count the cores with Polars, which respects a container's quota, unlike `os.cpu_count`."""
     return pl.thread_pool_size()
 
 

@@ -12,10 +12,10 @@ from rowmill.engine.steps.rules import HOLD_BACK_ROWS
 
 
 class OutputChunk(NamedTuple):
-    """A transformed batch for the outputs. Without a batch, it says that a writer is finished."""
+    """A transformed batch for the outputs. If `batch` is None, the partition's rows have ended."""
 
     part: int
-    """The number of the partition that it came from. Each table has a writer for each."""
+    """The number of its partition. There is one writer for each table and partition."""
     table: str
     batch: Batch | None
 

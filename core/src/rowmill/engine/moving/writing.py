@@ -14,7 +14,7 @@ from rowmill.engine.planning.plan import Plan
 from rowmill.engine.steps.changes import deletes_in, rows_in
 
 _QUEUED_CHUNKS: Final = 2
-_PATIENCE_SECONDS: Final = 1
+_LOCK_TIMEOUT_SECONDS: Final = 1
 
 
 class WriterThread:
@@ -42,14 +42,14 @@ class WriterThread:
                     output.load.begin()
 
     def send(self, chunk: OutputChunk, outputs: Sequence[BoundOutput]) -> None:
-        takers = [output for output in outputs if chunk.table in output.tables]
+        receivers = [output for output in outputs if chunk.table in output.tables]
         if self._begins and chunk.batch is not None:
-            self.begin(takers)
+            self.begin(receivers)
         self._wait(_QUEUED_CHUNKS - 1)
-        self._queued.append(self._thread.submit(self._deliver_alone, chunk, takers))
+        self._queued.append(self._thread.submit(self._deliver_under_lock, chunk, receivers))
 
     def collect(self, output: BoundOutput, part: int, receipt: Any) -> None:
-        """Take a part that a worker wrote."""
+        """Record the receipt for a partition that a worker wrote."""
         with self._plan.diagnostics.at(output.part.place, on_rows=True):
             self.receipts[output].append((part, output.load.collect(receipt)))
 
@@ -60,10 +60,10 @@ class WriterThread:
 
     def _wait(self, most: int) -> None:
         while len(self._queued) > most or (self._queued and self._queued[0].done()):
-            if wait([self._queued[0]], 0.1).done:  # timed, to see a Ctrl-C that came just before
+            if wait([self._queued[0]], 0.1).done:  # The timeout lets Python notice Ctrl-C.
                 self._queued.popleft().result()
 
-    def _deliver_alone(self, chunk: OutputChunk, outputs: Sequence[BoundOutput]) -> None:
+    def _deliver_under_lock(self, chunk: OutputChunk, outputs: Sequence[BoundOutput]) -> None:
         with self._writing:
             self._deliver(chunk, outputs)
 
@@ -95,7 +95,7 @@ class WriterThread:
             del self._writers[key]
 
     def commit(self, output: BoundOutput, checkpoint: str) -> bool:
-        """Publish an output's parts, and say whether it had begun at all."""
+        """Commit an output. Return False if it had not begun, and so has nothing to publish."""
         if output not in self._unpublished:
             return False
         in_order = sorted(self.receipts[output], key=lambda pair: pair[0])
@@ -117,10 +117,10 @@ class WriterThread:
                     abort()
 
     def _stop_writing(self) -> BoundOutput | None:
-        """After Ctrl-C, give up on an immediate output that takes no more, as a pager does."""
+        """Stop the thread. After Ctrl-C, abandon a blocked output, such as a pipe to a pager."""
         self._thread.shutdown(wait=False, cancel_futures=True)
         is_interrupted = isinstance(sys.exception(), KeyboardInterrupt)
-        while not self._writing.acquire(timeout=_PATIENCE_SECONDS):
+        while not self._writing.acquire(timeout=_LOCK_TIMEOUT_SECONDS):
             if is_interrupted and (output := self._busy) and not output.load.staged:
                 self._plan.state.stuck = output.part
                 output.load.abandon()

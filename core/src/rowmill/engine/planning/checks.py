@@ -19,7 +19,7 @@ def problems(
     outputs: Sequence[BoundOutput],
     withheld: Collection[str],
 ) -> Iterator[str]:
-    """Describe what is wrong with a job whose parts each work alone."""
+    """Describe the problems that arise between a job's source, steps and outputs."""
     for table in tables if job.outputs else ():
         if not (table in withheld or any(table in output.tables for output in outputs)):
             yield f"{job.source.place}: no output takes the table {table!r}; add an output for it"

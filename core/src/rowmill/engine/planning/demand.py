@@ -54,7 +54,7 @@ def _refuse_unfit_for_changes(table: TableSteps, loads: Sequence[Load]) -> None:
 
 
 def _needs_full_images(reader: Reader, table: TableSteps, loads: Sequence[Load]) -> bool:
-    """Say whether an old row's key, or an update without its unchanged fields, is too little."""
+    """Say whether the source must send whole old rows, and no updates that omit fields."""
     omitted = frozenset(reader.omitted_fields(table.input))
     for bound in table.steps:
         step = bound.step

@@ -31,7 +31,7 @@ class Plan:
     guards: Guards
     rules: Rules
     contexts: Sequence[tuple[Part, Context]]
-    """Those of the source, the steps and the outputs, in that order."""
+    """The contexts of the source, the steps and the outputs, in that order."""
     diagnostics: Diagnostics
     emit: Listener
     state: RunState
@@ -55,7 +55,7 @@ class Plan:
             return list(self.reader.partitions(demand))
 
     def report(self) -> JobReport:
-        """Sum up what has happened since the job was planned."""
+        """Summarize what has happened since the job was planned."""
         always = [(part.label, context) for part, context in self.contexts]
         optional = [(guard.part.label, guard.context) for guard in self.guards.installed]
         optional.append(("workers", self.state.workers))

@@ -39,7 +39,7 @@ def planned(
 ) -> Iterator[list[Plan]]:
     """Plan every job, so that none starts if another is wrong, and close the plans afterwards."""
     if hasattr(signal, "siginterrupt"):
-        # Polars' handler has the system resume any wait, so Ctrl-C would never end one.
+        # Polars' signal handler restarts system calls, so Ctrl-C would not interrupt a wait.
         signal.siginterrupt(signal.SIGINT, True)
     with ExitStack() as stack:
         problems, plans = Problems(), []
@@ -81,12 +81,12 @@ class Planner:
         rules = Rules(job, steps, state, diagnostics)
         for _, context in self._contexts[1:]:
             context.may_save = rules.allow_saving
-        self._stop_for()  # A step that could not be bound may be why a rule seems absent.
-        self._stop_for(rules.absent())
+        self._raise_problems()  # A step that failed to bind may be why a rule seems absent.
+        self._raise_problems(rules.absent())
         withheld = guards.withheld
         outputs = [each for part in job.outputs for each in self._accept(part, schemas, withheld)]
-        self._stop_for()
-        self._stop_for(checks.problems(job, self._tables, outputs, withheld))
+        self._raise_problems()
+        self._raise_problems(checks.problems(job, self._tables, outputs, withheld))
         try:
             demand = demand_of(job, self._reader, self._tables, outputs)
         except JobError as error:
@@ -200,6 +200,6 @@ class Planner:
             with self._diagnostics.at(part.place, on_rows=True):
                 close()
 
-    def _stop_for(self, more: Iterable[str] = ()) -> None:
+    def _raise_problems(self, more: Iterable[str] = ()) -> None:
         if problems := [*(problem for _, problem in self._problems.placed), *more]:
             raise self._diagnostics.failure(JobError, *dict.fromkeys(problems))

@@ -46,7 +46,7 @@ class Diagnostics:
         self.shows_sensitive = show_sensitive
 
     def describe(self, error: BaseException, *, on_rows: bool, saved: bool = False) -> str:
-        """Describe an error. `saved` text goes to a file, where nothing lifts the hiding."""
+        """Describe an error. `saved` text goes to a file, so `show_sensitive` does not apply."""
         field = vars(error).get("rowmill_field")
         prefix = f"field {field!r}: " if field else ""
         if isinstance(error, NamesError) and (
@@ -63,7 +63,7 @@ class Diagnostics:
         return self._secrets.scrub(text + _stack(error))
 
     def failure(self, kind: type[RowmillError], *problems: str) -> RowmillError:
-        """Make an error that already has its place, so `at` lets it pass."""
+        """Make an error whose message already names its place, so `at` does not add another."""
         scrubbed = [self._secrets.scrub(problem) for problem in problems]
         error = JobError(*scrubbed) if issubclass(kind, JobError) else kind("\n".join(scrubbed))
         vars(error)["rowmill_placed"] = True
@@ -71,7 +71,7 @@ class Diagnostics:
 
     @contextmanager
     def at(self, place: str, *, on_rows: bool = False, user_code: bool = False) -> Iterator[None]:
-        """Turn whatever a component raises into a placed, redacted error."""
+        """Add the place in the job to any error raised in the block, and redact its message."""
         try:
             yield
         except FAILURES as error:
@@ -94,7 +94,7 @@ class Diagnostics:
 
 @contextmanager
 def without_causes() -> Iterator[None]:
-    """Cut an error loose from the one that it describes, which a logger might print."""
+    """Remove an error's cause, which may quote a value and which a logger would print."""
     try:
         yield
     except RowmillError as error:
@@ -115,7 +115,7 @@ def _code(error: BaseException) -> str:
 
 
 def _stack(error: BaseException) -> str:
-    """List the calls, with no source lines or variables. The core's own are shown for its bugs."""
+    """Format the stack without source lines. Show the core's frames only if there are no others."""
     frames = traceback.extract_tb(error.__traceback__)
     foreign = [
         frame

@@ -27,7 +27,10 @@ from rowmill.toolkit import RESET_ADVICE
 
 
 class Checkpoints:
-    """A job that does not resume has checkpoints too. They hold no position, only its rules."""
+    """Reads, verifies and saves the checkpoint of each output.
+
+    A job that does not resume has checkpoints too. They record its rules, but no position.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -47,7 +50,7 @@ class Checkpoints:
         plan.rules.recall(rule for each in saved for rule in each.matched_rules)
 
     def verify(self, output: BoundOutput, *, allow_new_steps: bool) -> None:
-        """Raise JobError if the rows to come would not go with an output's earlier ones."""
+        """Raise JobError if new rows would be inconsistent with the output's earlier rows."""
         job, saved = self._plan.job, self._saved[output]
         if self._resumes and not (output.load.checkpoints or job.remembers):
             raise JobError("it has no place for a checkpoint; use a job file or a named pipeline")
@@ -61,7 +64,7 @@ class Checkpoints:
         if has_other_protection:
             raise JobError(
                 "the job's protecting steps changed since its checkpoint, so the earlier output "
-                f"is not protected alike; {RESET_ADVICE}"
+                f"is protected differently; {RESET_ADVICE}"
             )
         if has_other_keys:
             raise JobError(
@@ -78,12 +81,13 @@ class Checkpoints:
 
     def _differences(self, output: BoundOutput, saved: Checkpoint) -> tuple[bool, bool, bool]:
         if saved.version == 1:
-            prints, own = self._prints(output), self._plan.job.steps
+            fingerprints, own = self._fingerprints(output), self._plan.job.steps
             steps = [s for s in self._plan.guards.steps if s.component.protects or s in own]
             return (
-                saved.protection != prints.version_1(s for s in steps if s.component.protects),
-                saved.key_check != prints.key_check(steps),
-                saved.steps != prints.version_1(steps),
+                saved.protection
+                != fingerprints.version_1(s for s in steps if s.component.protects),
+                saved.key_check != fingerprints.key_check(steps),
+                saved.steps != fingerprints.version_1(steps),
             )
         tables = self._comparisons(output).values()
         return (
@@ -112,26 +116,26 @@ class Checkpoints:
             or tables[table].input.key != tables[table].output.key
         }
 
-    def _prints(self, output: BoundOutput) -> Fingerprints:
+    def _fingerprints(self, output: BoundOutput) -> Fingerprints:
         saved = self._saved[output]
         return Fingerprints(self._plan.job, saved.salt if saved and saved.salt else self._salt)
 
     def _old_records(self, output: BoundOutput) -> dict[str, TableRecord]:
         saved = self._saved[output]
         old = saved.tables if saved else {}
-        if len(old) == len(self._plan.tables) == 1:  # a dated file names its table anew
+        if len(old) == len(self._plan.tables) == 1:  # A dated file changes the table's name.
             return dict(zip(self._plan.tables, old.values(), strict=True))
         return old
 
     def _record(self, output: BoundOutput, table: str, old: TableRecord | None) -> TableRecord:
-        """Follow the fields again only once the guards have learnt more of them."""
-        prints, table_steps = self._prints(output), self._plan.tables[table]
-        if (prints.salt, table) not in self._recorders:
-            recorder = Recorder(table_steps, prints, checks_keys=self._resumes)
-            self._recorders[prints.salt, table] = recorder
+        """Return a table's record, which is cached until the guards know more of its fields."""
+        fingerprints, table_steps = self._fingerprints(output), self._plan.tables[table]
+        if (fingerprints.salt, table) not in self._recorders:
+            recorder = Recorder(table_steps, fingerprints, checks_keys=self._resumes)
+            self._recorders[fingerprints.salt, table] = recorder
         known = self._plan.guards.known_fields(table) if table_steps.input.open else None
         if (output, table) not in self._records or self._records[output, table][0] != known:
-            record = self._recorders[prints.salt, table].record(known, old)
+            record = self._recorders[fingerprints.salt, table].record(known, old)
             self._records[output, table] = known, record
         return self._records[output, table][1]
 
@@ -184,15 +188,25 @@ class Checkpoints:
         }
 
     def secret(self, output: BoundOutput) -> bytes | None:
-        return self._prints(output).secret(self._keyed_steps(output))
+        return self._fingerprints(output).secret(self._keyed_steps(output))
 
     def _keyed_steps(self, output: BoundOutput) -> Sequence[JobStep]:
-        """A job that gains a second key keeps its secret, and so the digests in its position."""
-        prints, saved, steps = self._prints(output), self._saved[output], self._plan.guards.steps
+        """Return the steps whose keys give `Demand.secret`.
+
+        If a job gains a second key, the secret must stay the same, or the digests in its position
+        would not match.
+        """
+        fingerprints, saved, steps = (
+            self._fingerprints(output),
+            self._saved[output],
+            self._plan.guards.steps,
+        )
         if not (saved and saved.key_check):
             return steps
         choices = (steps, *([step] for step in steps))
-        return next((each for each in choices if prints.key_check(each) == saved.key_check), steps)
+        return next(
+            (each for each in choices if fingerprints.key_check(each) == saved.key_check), steps
+        )
 
     def position(self, output: BoundOutput) -> Any:
         saved = self._saved[output]
@@ -207,12 +221,12 @@ class Checkpoints:
         return Start.FIRST if self._resumes else Start.FULL
 
     def draft(self, output: BoundOutput, position: Any, *, is_committed: bool) -> Checkpoint:
-        """Make the checkpoint for a commit, or one that is stored with no row."""
+        """Make the checkpoint for a commit, or one to store without writing rows."""
         plan = self._plan
         checkpoint = Checkpoint(
             start=Start.FULL,
             saved_at=datetime.now(UTC),
-            salt=self._prints(output).salt,
+            salt=self._fingerprints(output).salt,
             tables=self._tables(output, is_committed=is_committed),
             guard_states=plan.guards.saved_states() if is_committed else self.guard_states,
         )
@@ -225,7 +239,7 @@ class Checkpoints:
             source=plan.job.source.uses,
             directory=self._directory,
             reads=self._reads,
-            key_check=self._prints(output).key_check(self._keyed_steps(output)),
+            key_check=self._fingerprints(output).key_check(self._keyed_steps(output)),
             reset_tables=() if is_committed else tuple(sorted(self.reset_tables(output))),
             matched_rules=tuple(plan.rules.matched()),
         )
@@ -236,7 +250,7 @@ class Checkpoints:
         """Store a checkpoint, unless a commit has done so or it says nothing new."""
         old, self._saved[output] = self._saved[output], checkpoint
         is_same = old and msgspec.structs.replace(old, saved_at=checkpoint.saved_at) == checkpoint
-        # Storing it again is how an idle job learns that such an output has lost its data.
+        # A volatile output always gets the write, so that an idle job notices if it lost its data.
         if is_same and (is_published or not is_volatile(output)):
             return
         if not (is_published and output.load.checkpoints):

@@ -1,4 +1,4 @@
-"""Digests of a job's steps and keys: enough to notice a change, and no secret."""
+"""Digests of a job's steps and keys, which show a change but reveal no secret."""
 
 import ast
 import functools
@@ -78,7 +78,7 @@ class Fingerprints:
 
 @functools.lru_cache(maxsize=64)
 def _stretched(keys: bytes, salt: str) -> bytes:
-    """Slow on purpose: whoever reads a checkpoint could otherwise try keys against it cheaply."""
+    """Derive a key slowly, so that nobody can cheaply guess the job's key from a checkpoint."""
     return hashlib.scrypt(keys, salt=salt.encode(), n=2**14, r=8, p=1, dklen=40)
 
 
@@ -104,7 +104,7 @@ def _code(function: Any) -> str:
 
 
 def _lambda_of(code: CodeType) -> ast.Lambda:
-    """Its line may hold others, so find the innermost whose body holds all its instructions."""
+    """Find a lambda's syntax tree by its instructions' positions, since a line may hold several."""
     spans = [
         ((line, start), (last, end))
         for line, last, start, end in code.co_positions()
@@ -122,7 +122,7 @@ def _lambda_of(code: CodeType) -> ast.Lambda:
 
 
 def _compiled(code: CodeType) -> list[Any]:
-    """For a function without a source file. Another version of Python compiles it otherwise."""
+    """Describe the bytecode of a function without a source file. It varies by Python version."""
     constants = (
         _compiled(each) if isinstance(each, CodeType) else described(each, Path())
         for each in code.co_consts
@@ -142,7 +142,7 @@ def _version_1_code(function: Any) -> str:
 
 
 def _is_default(value: Any, default: Any) -> bool:
-    """A frame or an array cannot be compared with just anything."""
+    """Compare an option with its default, avoiding `==` on frames and arrays."""
     return value is default or (not hasattr(value, "shape") and bool(value == default))
 
 

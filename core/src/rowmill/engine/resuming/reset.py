@@ -22,7 +22,7 @@ from rowmill.job.model import Job, JobOutput, is_called
 
 _ONLY_DROPPED: Final = (
     "No output was reset. Each source that could be opened has dropped what it kept, unless the "
-    "job's folder has moved since; to run the job again, mend this and repeat the command"
+    "job's folder has moved since; to run the job again, fix this and repeat the command"
 )
 _REPLACES: Final = (
     "the next run replaces what it holds of {}, so earlier rows that the source no longer gives "
@@ -35,7 +35,7 @@ Marked = dict[BoundOutput, frozenset[str]]
 
 @attrs.frozen
 class CheckpointStatus:
-    """Where one output of a resuming job stands."""
+    """The checkpoint of one `output`: when it was saved, and how the next run will start."""
 
     output: JobOutput
     start: Start
@@ -67,10 +67,11 @@ def reset(
     tables: Collection[str] = (),
     on_event: Listener = ignore,
 ) -> list[Job]:
-    """Have the next run load everything again, and return the jobs that this concerns.
+    """Make the next run load everything again, and return the jobs that were reset.
 
-    With `tables`, it loads only those again. With `drop`, each source also removes what it keeps
-    in its server for the job. A `Noted` event names each output whose history will be replaced.
+    With `tables`, it loads only those again. With `drop`, each source also removes what it created
+    in its server, such as a replication slot. A `Noted` event names each output whose history will
+    be replaced.
     """
     if drop and tables:
         raise JobError("dropping what the source keeps resets every table; ask for only one")
@@ -98,14 +99,16 @@ def _mark_all(plan: Plan, *, drop: bool) -> Marked:
     marked: Marked = {}
     for output in plan.outputs:
         saved, is_due = None, True
-        # One that is damaged, or a namesake's, names nothing of this job's to drop.
+        # A damaged checkpoint, or another job's, names nothing that this job should drop.
         with suppress(RunError), plan.diagnostics.at(output.part.place):
             saved = read_checkpoint(plan, output)
             if not plan.reader.resumes:
-                is_due = bool(saved and saved.start is Start.RESET) or _is_stopped(plan, output)
+                is_due = bool(saved and saved.start is Start.RESET) or _is_blocked_by_new_rule(
+                    plan, output
+                )
             elif saved and saved.position and saved.source == plan.job.source.uses:
                 plan.reader.recall(saved.position)
-        # A mark, not an absence, so that the next run knows to replace the earlier rows.
+        # Mark the checkpoint instead of deleting it, so that the next run replaces earlier rows.
         mark = Checkpoint(start=Start.RESET, saved_at=datetime.now(UTC))
         if saved:
             mark = replace(
@@ -123,8 +126,11 @@ def _mark_all(plan: Plan, *, drop: bool) -> Marked:
     return marked
 
 
-def _is_stopped(plan: Plan, output: BoundOutput) -> bool:
-    """A full load's history goes only where a new protecting rule leaves no other way."""
+def _is_blocked_by_new_rule(plan: Plan, output: BoundOutput) -> bool:
+    """Say whether a new protecting rule blocks a full load.
+
+    Only then may reset replace its rows.
+    """
     output.load.start(Start.FULL, reconciles=plan.reader.reconciles)
     return any(Checkpoints(plan).raw_leftovers(output))
 
@@ -164,7 +170,7 @@ def _holds_history(plan: Plan, output: BoundOutput, table: str) -> bool:
 
 
 def _drop_at_sources(jobs: Sequence[Job]) -> bool:
-    """A job whose output is gone for good must not leave its source keeping a log for it."""
+    """Drop what the sources created, even if an output is unreachable, so no log piles up."""
     has_dropped = False
     for job in jobs:
         alone = attrs.evolve(job, steps=(), outputs=())

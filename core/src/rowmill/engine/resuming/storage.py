@@ -1,4 +1,4 @@
-"""Checkpoints: where each output of a job stands in a source that can resume."""
+"""The stored form of a checkpoint, which records how far one output has got in the source."""
 
 import hashlib
 from collections.abc import Iterable
@@ -35,17 +35,17 @@ class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
     source: str = ""
     directory: str = ""
     reads: tuple[str, ...] = ()
-    """Digests of a few of the source's locations. With `directory`, they tell namesakes apart."""
+    """Digests of some source locations. With `directory`, they tell same-named jobs apart."""
     salt: str = ""
     tables: dict[str, TableRecord] = msgspec.field(default_factory=dict)
-    """How the fields of each table that the output ever got were treated."""
+    """How each field was transformed, for every table that the output has received."""
     reset_tables: tuple[str, ...] = ()
     """The tables whose rows the next commit replaces."""
     steps: str | msgspec.UnsetType = msgspec.UNSET
     protection: str | msgspec.UnsetType = msgspec.UNSET
     """In place of `tables`, version 1 has these two digests of the whole job."""
     key_check: str | None = None
-    """Tells which of the job's keys the source's secret is made from."""
+    """Identifies the keys from which `Demand.secret` is derived."""
     matched_rules: tuple[str, ...] = ()
     guard_states: dict[str, Any] = msgspec.field(default_factory=dict, name="memos")
     """What each guard keeps, by its name."""
@@ -59,7 +59,7 @@ class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class LocalStore(CheckpointStore):
-    """For an output that has no place for a checkpoint. It is written after the commit."""
+    """Keeps a checkpoint in `.rowmill/`, after the commit, for an output that cannot store it."""
 
     def __init__(self, plan: Plan, output: BoundOutput) -> None:
         self._state = LocalState(plan.job) if plan.job.remembers else None
@@ -70,9 +70,10 @@ class LocalStore(CheckpointStore):
             self._name += f" #{_digests([repr(options)])[0]}"
 
     def _all(self) -> dict[str, str]:
-        """An output that says nothing of where it writes is known by its options.
+        """Return the job's local checkpoints, by output.
 
-        While it is the only one of its kind, it keeps its checkpoint when those change.
+        An output without `locations` is identified by its options. If it is the job's only output
+        of that kind, it keeps its checkpoint when the options change.
         """
         texts: dict[str, str] = self._state.load().get("checkpoints", {}) if self._state else {}
         if self._is_alone and self._name != self._kind and self._name not in texts:
@@ -107,14 +108,14 @@ def read_checkpoint(plan: Plan, output: BoundOutput) -> Checkpoint | None:
             text = LocalStore(plan, output).read()
         saved = None if text is None else Checkpoint.decode(text)
         if saved and saved.directory and plan.reader.resumes and output.load.checkpoints:
-            _refuse_namesake(plan, output, saved)
-        if saved and saved.start is Start.RESUME and _went_back(plan, output, saved):
+            _refuse_other_job(plan, output, saved)
+        if saved and saved.start is Start.RESUME and _was_rolled_back(plan, output, saved):
             return msgspec.structs.replace(saved, start=Start.FIRST, position=None)
         return saved
 
 
 def note_commit(plan: Plan, output: BoundOutput, checkpoint: Checkpoint) -> None:
-    """Keep the time and the rules of a volatile output's last commit beside the job."""
+    """Record a volatile output's last commit in `.rowmill/`, to notice if it loses data later."""
     if is_volatile(output):
         with suppress(OSError):  # in a read-only folder, the source stops at the gap instead
             note = Checkpoint(
@@ -127,12 +128,13 @@ def note_commit(plan: Plan, output: BoundOutput, checkpoint: Checkpoint) -> None
 
 
 def is_volatile(output: BoundOutput) -> bool:
-    """A store without transactions may lose its checkpoint, or restart from an older snapshot."""
+    """Say whether an output may lose its checkpoint, or restart from an older snapshot."""
     return output.load.checkpoints is not None and not output.load.staged
 
 
-def _went_back(plan: Plan, output: BoundOutput, saved: Checkpoint) -> bool:
-    if not (plan.reader.yields_changes and is_volatile(output)):  # only a log is gone by then
+def _was_rolled_back(plan: Plan, output: BoundOutput, saved: Checkpoint) -> bool:
+    # A cursor can resume from an older position, but a change log has been discarded since.
+    if not (plan.reader.yields_changes and is_volatile(output)):
         return False
     text = LocalStore(plan, output).read()
     last = Checkpoint.decode(text) if text else saved
@@ -140,8 +142,11 @@ def _went_back(plan: Plan, output: BoundOutput, saved: Checkpoint) -> bool:
     return merges and last.salt == saved.salt and last.saved_at > saved.saved_at
 
 
-def _refuse_namesake(plan: Plan, output: BoundOutput, saved: Checkpoint) -> None:
-    """An output knows a job by its name alone, so that the job's folder may move."""
+def _refuse_other_job(plan: Plan, output: BoundOutput, saved: Checkpoint) -> None:
+    """Refuse a checkpoint that another job of the same name wrote.
+
+    Outputs identify a job by its name alone, so that the job's folder can be moved.
+    """
     job, here = plan.job, str(plan.job.directory.resolve())
     is_copy = any(f"{here}/" in location for location in output.load.locations)
     if saved.directory == here or is_copy:

@@ -1,7 +1,7 @@
-"""How each source field of a table reaches the outputs, and how that differs from last time.
+"""Records what the steps do to each source field, and compares that with the last run.
 
-A checkpoint keeps this field by field, so that a rule for a field which no output ever got
-changes nothing about the earlier rows.
+A checkpoint stores this for each field. So a new rule for a field that no output has ever received
+needs no reset.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -19,17 +19,17 @@ from rowmill.engine.steps.table_steps import TableSteps
 
 
 class Treatment(msgspec.Struct, frozen=True, array_like=True):
-    """What becomes of one source field."""
+    """What the steps do to one source field."""
 
     path: FieldPath
     type: str
-    """Its type, and whether it is in the key. Empty if the outputs lack its present values."""
+    """Its type, and whether it is in the key. Empty if the outputs lack its current values."""
     is_delivered: bool
     protection: str
     """A digest of what protecting steps do to it, or empty."""
     keys: str
     order: str
-    """Where those steps stand among the others."""
+    """For each of those steps, the number of non-protecting steps before it."""
 
     @property
     def name(self) -> str:
@@ -44,7 +44,7 @@ class TableRecord(msgspec.Struct, frozen=True):
 
 @attrs.frozen
 class Comparison:
-    """One table as a checkpoint has it, and as the plan would deliver it."""
+    """One table's record in the checkpoint (`old`) and in the current plan (`now`)."""
 
     old: TableRecord
     now: TableRecord
@@ -76,7 +76,7 @@ class Comparison:
         return any(had.get(each.path) != each.type for each in columns)
 
     def merged(self, *, is_committed: bool) -> TableRecord:
-        """Earlier rows may still hold a field that is gone, so it stays on record."""
+        """Combine both records. A removed field stays, because earlier rows may still hold it."""
         old, replace = {each.path: each for each in self.old.fields}, msgspec.structs.replace
         fields = {p: replace(each, type="") if is_committed else each for p, each in old.items()}
         for each in self.now.fields:
@@ -89,18 +89,24 @@ class Comparison:
 class Recorder:
     """Follows the fields of one table through its steps."""
 
-    def __init__(self, table_steps: TableSteps, prints: Fingerprints, *, checks_keys: bool) -> None:
-        self._schema, self._stages = table_steps.input, table_steps.steps
+    def __init__(
+        self, table_steps: TableSteps, fingerprints: Fingerprints, *, checks_keys: bool
+    ) -> None:
+        self._schema, self._bound_steps = table_steps.input, table_steps.steps
         # What a guard adds counts only if it protects, as earlier rows would then differ.
-        own = [s for s in table_steps.steps if any(s.part is step for step in prints.job.steps)]
+        own = [
+            s for s in table_steps.steps if any(s.part is step for step in fingerprints.job.steps)
+        ]
         self._ordinary = [bound for bound in own if not bound.transform.protects]
         self._protecting = {
-            bound: _Protector(bound, prints, checks_keys=checks_keys)
+            bound: _Protector(bound, fingerprints, checks_keys=checks_keys)
             for bound in table_steps.steps
             if bound.transform.protects
         }
-        self._prints = prints
-        self._steps = prints.digest([prints.step(bound.part) for bound in self._ordinary])
+        self._fingerprints = fingerprints
+        self._steps = fingerprints.digest(
+            [fingerprints.step(bound.part) for bound in self._ordinary]
+        )
 
     def record(self, known: Iterable[FieldPath] | None, old: TableRecord | None) -> TableRecord:
         """`known` are the fields of an open schema, if a guard can tell."""
@@ -120,7 +126,7 @@ class Recorder:
     def _treatment(self, path: FieldPath, kind: str) -> Treatment:
         paths, ordinary = {path}, 0
         actions, keys, order = [], [], []
-        for bound in self._stages:
+        for bound in self._bound_steps:
             protector = self._protecting.get(bound)
             if protector and (action := protector.action(path, paths)):
                 actions.append(action)
@@ -128,16 +134,18 @@ class Recorder:
                 order.append(str(ordinary))
             ordinary += bound in self._ordinary
             paths = lineage.paths_after(bound, paths)
-        protection = self._prints.digest(actions) if actions else ""
+        protection = self._fingerprints.digest(actions) if actions else ""
         return Treatment(path, kind, bool(paths), protection, " ".join(keys), " ".join(order))
 
 
 class _Protector:
-    def __init__(self, bound: PlannedStep, prints: Fingerprints, *, checks_keys: bool) -> None:
+    def __init__(
+        self, bound: PlannedStep, fingerprints: Fingerprints, *, checks_keys: bool
+    ) -> None:
         self._step = bound.step
         self._selector = Selector([rule for rule in bound.step.rules if rule])
-        self._digest = prints.step(bound.part, bound.step.rules)
-        self.key_check = (checks_keys and prints.key_check([bound.part])) or ""
+        self._digest = fingerprints.step(bound.part, bound.step.rules)
+        self.key_check = (checks_keys and fingerprints.key_check([bound.part])) or ""
         self.paths = [
             tuple(ANYTHING if chunks is None else "*".join(chunks) for chunks in segments)
             for segments in self._selector.segments
@@ -145,7 +153,7 @@ class _Protector:
         """Each rule as a path that it matches, which stands for the fields that no guard lists."""
 
     def action(self, origin: FieldPath, paths: Collection[FieldPath]) -> list[str]:
-        """Describe what it does to a source field, whose value is by now in these paths."""
+        """Describe what the step does to a source field, whose value is now at these paths."""
         step, touched, inner = self._step, set[FieldPath](), set[str]()
         for path in paths:
             names = path[:-1] if path[-1] == ANYTHING else path

@@ -1,4 +1,4 @@
-"""`check --accept`: the guards take the source as it is now."""
+"""`check --accept`: the guards record the source's current fields as accepted."""
 
 from contextlib import closing
 
@@ -10,7 +10,7 @@ from rowmill.engine.running.job_run import JobRun
 def accept(plan: Plan) -> None:
     """Complete the planning, and have the guards record what they find. No step is run."""
     needs_rows = [guard.watch.accept() for guard in plan.guards.installed]
-    # A migration may bring a new field and need other steps too. Neither must wait for the other.
+    # A migration may need both `check --accept` and `deploy`, so they must work in either order.
     if JobRun(plan, allow_new_steps=True).has_new_steps:
         plan.source_context.note("the job's steps have changed; accept that with 'rowmill deploy'")
     if any(needs_rows) and any(schema.open for schema in plan.reader.schemas):

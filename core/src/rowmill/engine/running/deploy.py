@@ -12,7 +12,7 @@ from rowmill.job.model import Job
 
 
 def deploy(jobs: Sequence[Job]) -> list[Job]:
-    """Check jobs that nobody follows, accept their steps, and return those whose steps changed."""
+    """Accept the changed steps of jobs that have no follower. Return the jobs that changed."""
     with without_causes(), locked(jobs), checked_for_following(jobs) as runs:
         changed = [each.plan.job for each in runs if each.has_new_steps]
         for each in runs:

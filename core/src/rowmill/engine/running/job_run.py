@@ -1,4 +1,4 @@
-"""One planned job at work. A round is `move`, `commit` and `finish`; a change stream has many."""
+"""Runs one planned job. A round is `move`, `commit` and `finish`; a change stream has many."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -20,7 +20,7 @@ MakeMover = Callable[[Plan, Sequence[Pass]], Mover]
 
 
 class JobRun:
-    """Making one reads and checks the checkpoints, and still writes nothing. `check` ends here."""
+    """The constructor reads and checks the checkpoints, but writes nothing. `check` stops there."""
 
     def __init__(
         self,
@@ -113,14 +113,14 @@ class JobRun:
         with plan.diagnostics.at("the output is published, but the job's state was not saved"):
             plan.rules.remember()
         with plan.diagnostics.at(plan.job.source.place):
-            following = plan.reader.acknowledge()
+            next_action = plan.reader.acknowledge()
         position = next(iter(self._positions.values()), None)
         plan.emit(Committed(plan.job, plan.report(), plan.reader, position))
-        return following
+        return next_action
 
     @property
     def can_repeat(self) -> bool:
-        """Whether a round that failed can be tried again without doubling a row."""
+        """Whether a failed round can be retried without duplicating rows."""
         if self.plan.reader.resumes or not self._has_read:
             return True
         loads = [output.load for output in self.plan.outputs]
@@ -130,7 +130,7 @@ class JobRun:
 
     @property
     def has_new_steps(self) -> bool:
-        """Whether the steps differ from those in a checkpoint, which `allow_new_steps` let pass."""
+        """Whether the steps differ from a checkpoint's, which needs `allow_new_steps`."""
         return bool(self._checkpoints.with_other_steps)
 
     def adopt(self) -> None:

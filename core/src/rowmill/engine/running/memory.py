@@ -1,4 +1,4 @@
-"""Tuning the garbage collector and the allocator, for short pauses and level memory."""
+"""Tunes the garbage collector and the allocator, for short pauses and steady memory use."""
 
 import gc
 import sys
@@ -16,7 +16,7 @@ _M_MMAP_THRESHOLD: Final = -3
 
 @contextmanager
 def fewer_full_collections() -> Iterator[None]:
-    """Each batch of documents would set off a search of every object in the process."""
+    """Make full garbage collections rare, or each batch of documents would trigger one."""
     young, middle, old = gc.get_threshold()
     gc.set_threshold(young, middle, max(old, 100))
     try:

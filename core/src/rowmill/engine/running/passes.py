@@ -1,4 +1,4 @@
-"""How often a round must read the source: once for each position that its outputs are at."""
+"""Plans the passes of a round: one read of the source for each distinct checkpoint position."""
 
 import attrs
 import msgspec
@@ -43,7 +43,9 @@ def _allow_several_passes(plan: Plan) -> None:
         if bound.step.holds_rows:
             raise plan.diagnostics.failure(
                 JobError,
-                f"{bound.part.place}: it needs the whole input, but the outputs stand at "
+                f"{bound.part.place}: it needs the whole input, but the outputs are at "
                 f"different checkpoints; {RESET_ADVICE}",
             )
-    plan.source_context.note("the outputs stood apart, so it was read once for each position")
+    plan.source_context.note(
+        "the outputs were at different checkpoints, so it was read once for each"
+    )

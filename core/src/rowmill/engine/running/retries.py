@@ -9,12 +9,12 @@ from rowmill.errors import UnavailableError
 from rowmill.toolkit import back_off
 
 POLL_SECONDS: Final = 5.0
-"""How long a follower waits, by default, before it asks a source without a log again."""
+"""How long a follower waits, by default, between polls of a source that has no change log."""
 
 
 @attrs.define
 class Retries:
-    """Makes attempts until the work is done, and waits longer after each outage in a row."""
+    """Repeats an attempt until the work is done, waiting longer after each consecutive outage."""
 
     may_retry: Callable[[UnavailableError, int], bool]
     """Decides, given the error and the number of failures before it."""
@@ -32,5 +32,5 @@ class Retries:
                 self.wait(error, back_off(self._failures - 1))
 
     def succeeded(self) -> None:
-        """Start counting failures anew, since a round has committed."""
+        """Reset the count of failures, because a round has committed."""
         self._failures = 0

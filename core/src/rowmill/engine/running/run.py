@@ -102,10 +102,10 @@ class _Run:
             for job_run in list(self._open):
                 job = job_run.plan.job
                 self._reports[job] = earlier[job] + job_run.plan.report()
-                following = job_run.finish()
-                if following is not Next.ROUND:
+                next_action = job_run.finish()
+                if next_action is not Next.ROUND:
                     self._open.remove(job_run)
-                if following is Next.END:
+                if next_action is Next.END:
                     self._pending.remove(job)
 
     def _may_retry(self, error: UnavailableError, failures: int) -> bool:
@@ -128,7 +128,7 @@ class _Run:
 
 
 def failure_text(error: BaseException | None, show_sensitive: bool) -> str | None:
-    """Say why a run ended, in words that may be saved."""
+    """Say why a run failed, in text that is safe to log."""
     if error is None:
         return None
     if not isinstance(error, RowmillError | KeyboardInterrupt):

@@ -1,7 +1,7 @@
-"""The one route of a bad row, whether the source, a step, a guard or an output found it.
+"""Handles every bad row, whether the source, a step, a guard or an output found it.
 
-Under `on_error: stop` it ends the run. Under `reject` it is counted, announced as an event, and
-listed in a file, by its place and key and with none of its other values.
+With `on_error: stop` it ends the run. With `reject` it is counted, announced as an event, and
+listed in a file by its place and key, without its other values.
 """
 
 from collections.abc import Mapping
@@ -37,7 +37,7 @@ class BadRows:
         """Set a row aside, or raise. `key` is its key after the steps, if that may be saved."""
         self.require_allowed(part, bad)
         describe = partial(self._diagnostics.describe, bad.error, on_rows=True)
-        # A part's component holds secrets and need not pickle, so a worker sends it without.
+        # Leave out the component, which holds secrets and may not be picklable.
         bare = Part(uses=part.uses, label=part.label, origin=part.origin)
         rejection = Rejection(bare, bad.table, bad.place, key, describe(), describe(saved=True))
         if self.collected is None:

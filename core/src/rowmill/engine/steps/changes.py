@@ -1,4 +1,4 @@
-"""Sending old images and keys through the same steps as new rows, so that steps need not know."""
+"""Sends old images and keys through the same steps as new rows, so steps can ignore changes."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from rowmill.errors import RunError
 
 
 def needs_more_than_key(step: Step, schema: Schema) -> bool:
-    """Say whether a key-only image is too little to find the key after this step."""
+    """Say whether this step needs more than a row's key to compute its new key."""
     if (
         step.fieldwise
         or step.copies_key
@@ -37,12 +37,12 @@ def keys_of(batch: Batch) -> Batch:
 
 
 def with_old_keys(batch: Batch) -> Batch:
-    """Give each update without an old image its own key as one, in case a filter drops it."""
-    bare = bare_updates(batch)
+    """Add a key-only old image to each update that has none, in case a filter drops the new row."""
+    bare = updates_without_old_image(batch)
     return merged([old_keys(batch.take(bare)), batch]) if bare else batch
 
 
-def bare_updates(batch: Batch) -> list[int]:
+def updates_without_old_image(batch: Batch) -> list[int]:
     """Find the updates that have no old image."""
     marks, positions = _marks(batch), batch.positions.to_list()
     imaged = {position for position, mark in zip(positions, marks, strict=True) if mark.op.is_old}
@@ -58,7 +58,7 @@ def old_keys(batch: Batch) -> Batch:
 
 
 def apply_to_changes(step: Step, apply: Callable[[Batch], Batch], batch: Batch) -> Batch:
-    """Run one step on full rows, and on partial rows as far as it concerns them."""
+    """Apply a step to changes. Key-only rows skip it unless it changes the key."""
     marks = _marks(batch)
     partial = [] if step.fieldwise else [i for i, mark in enumerate(marks) if mark.key_only]
     unchanged = {mark.unchanged for mark in marks} - {frozenset()}

@@ -1,7 +1,7 @@
-"""What remains of a change when one of its images fails.
+"""What is left of a change when its old or new row fails.
 
-A fresh load would lack a rejected row, so a rejected update still removes the old one. An old
-image is only there to find a row, so its key takes its place, and the change goes on.
+A fresh load would not contain a rejected row, so a rejected update still deletes the old row. An
+old image only identifies a row, so if it fails, its key is used instead.
 """
 
 from collections.abc import Collection
@@ -15,13 +15,13 @@ from rowmill.engine.steps import changes
 
 @attrs.frozen
 class Failures:
-    """The positions in one batch at which a step or a guard found fault."""
+    """The positions of the rows in one batch that a step or a guard refused."""
 
     rejected: Collection[int]
     old_images: Collection[int] = ()
 
     def passed(self, batch: Batch) -> Batch:
-        """A change's new rows, like an exploded row's, are delivered whole or not at all."""
+        """Return the other rows. All new rows made from one source row pass or fail together."""
         if batch.marks is None:
             return batch.filter(~batch.positions.is_in(list(self.rejected)))
         return batch.take(
@@ -37,7 +37,9 @@ class Failures:
         if batch.marks is None or not batch.schema.key:
             return batch.head(0)
         positions = batch.positions.to_list()
-        needed = [i for i in changes.bare_updates(batch) if positions[i] in self.rejected]
+        needed = [
+            i for i in changes.updates_without_old_image(batch) if positions[i] in self.rejected
+        ]
         needed += (
             index
             for index, mark in enumerate(batch.marks)
@@ -47,10 +49,10 @@ class Failures:
 
 
 def is_new(batch: Batch, index: int) -> bool:
-    """Say whether a row is to be written, and is not just there to find one."""
+    """Say whether a row is to be written, as opposed to identifying an existing row."""
     return not batch.marks or batch.marks[index].op not in (Op.BEFORE, Op.DELETE, Op.PRESENT)
 
 
 def partial_updates(batch: Batch) -> set[int]:
-    """Return the positions of the updates that count on their old row for some fields."""
+    """Return the positions of the updates that omit unchanged fields."""
     return {at for at, m in zip(batch.positions, batch.marks or (), strict=False) if m.unchanged}

@@ -1,4 +1,4 @@
-"""The installed guards, at work on one plan of a job that protects anything."""
+"""Calls the installed guards for one plan, if the job has a protecting step."""
 
 import json
 import re
@@ -47,7 +47,7 @@ class Guards:
 
     def _bind(self) -> Iterator[BoundGuard]:
         job = self._job
-        with self._diagnostics.at("loading the guards"):  # a broken one must not be passed over
+        with self._diagnostics.at("loading the guards"):  # A broken guard must stop the job.
             offered = job.registry.call(Kind.GUARD.hook)
         for name in sorted({name for guards in (*offered, job.guards) for name in guards}):
             part = Part(uses=name, label=f"guard ({name})")

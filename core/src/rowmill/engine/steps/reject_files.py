@@ -63,7 +63,7 @@ class RejectFiles:
             self._file.write(encode_json_lines([record]))
 
     def trim(self) -> None:
-        """For a run without end: start a new file when one is large, and keep only the newest."""
+        """For a follower: start a new file when one is large, and delete the oldest."""
         if self._file is None or self.path is None or self._file.tell() == self._trimmed_at:
             return
         with self._diagnostics.at("removing old rejects"):
@@ -78,7 +78,7 @@ class RejectFiles:
                     path.unlink()
 
     def forget_keys(self, tables: Collection[str]) -> None:
-        """Earlier runs listed these tables' keys as they were before a new protecting rule."""
+        """Remove these tables' keys from earlier files, which predate a new protecting rule."""
         paths = sorted((LocalState(self._job).folder / "rejects").glob("*.jsonl")) if tables else []
         with self._diagnostics.at("removing the keys of earlier rejects"):
             for path in (path for path in paths if path != self.path):
@@ -91,7 +91,7 @@ class RejectFiles:
 
 
 def saved_rejects(job: Job) -> Iterator[Row]:
-    """Yield the records of a job's rejected rows, each run's in turn from the oldest."""
+    """Yield the records of a job's rejected rows, oldest first."""
     for path in sorted((LocalState(job).folder / "rejects").glob("*.jsonl")):
         yield from _records(path)
 

@@ -29,7 +29,7 @@ class Rule:
     text: str
     steps: Sequence[PlannedStep]
     identity: str
-    """What it is known by in later runs, and on workers."""
+    """The name that identifies it in stored state and on workers."""
 
     @property
     def match(self) -> Match:
@@ -54,7 +54,10 @@ class Rule:
 
 
 def _known_paths(bound: PlannedStep, sample: Batch | None, rule: str) -> Iterator[str]:
-    """A name in a document may be data, so it is a `*` unless the rule all but spells it."""
+    """List field paths for a spelling hint.
+
+    A name in a document may be personal data, so it becomes `*` unless it nearly matches the rule.
+    """
     parts = fold_name(rule).replace("[]", "").split(".")
 
     def shown(name: str) -> str:
@@ -81,7 +84,7 @@ def _known_paths(bound: PlannedStep, sample: Batch | None, rule: str) -> Iterato
 
 
 def _rules(job_steps: Sequence[Sequence[PlannedStep]]) -> Iterator[Rule]:
-    """One step's match says nothing of another's, though both have the same rule."""
+    """List each step's rules separately, since a rule may match in one step and not in another."""
     uses: Counter[str] = Counter()
     for steps in job_steps:
         if steps and not (part := steps[0].part).optional:
@@ -112,7 +115,7 @@ class Rules:
             self._earlier = set(LocalState(job).load().get("matched_rules", ()))
 
     def absent(self) -> list[str]:
-        """Describe the rules that the schemas rule out."""
+        """Describe the rules that cannot match, according to the schemas."""
         return [
             rule.problem(f"of {_tables(rule.steps)}", {})
             for rule in self.all
@@ -120,7 +123,7 @@ class Rules:
         ]
 
     def pending(self) -> list[Rule]:
-        """Return the rules that only rows can confirm, and that none has yet."""
+        """Return the rules that can only be checked against rows, and have not matched yet."""
         return [r for r in self._deferred if not r.seen and r.identity not in self._earlier]
 
     def holds_back(self, table: str) -> bool:
@@ -141,7 +144,7 @@ class Rules:
         return not doubtful
 
     def unmatched(self, waiting: Sequence[PlannedStep] = ()) -> list[Rule]:
-        """Return the pending rules that had rows to match, unless their step waits for more."""
+        """Return the pending rules whose step has seen rows and is not in `waiting`."""
         due = [r for r in self.pending() if not any(bound in waiting for bound in r.steps)]
         return [r for r in due if any(self._state.rows_seen[bound] for bound in r.open_steps)]
 

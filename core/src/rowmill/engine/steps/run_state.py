@@ -22,13 +22,13 @@ class RunState:
         """By table."""
         self.bad_rows = BadRows(job, self.counts, diagnostics, emit)
         self.rows_seen: Counter[PlannedStep] = Counter()
-        """How many good rows each step got. A rule is blamed only if it had rows to match."""
+        """How many good rows each step got. A rule can fail to match only if there were rows."""
         self.samples: dict[PlannedStep, Batch] = {}
         """Each step's first rows, to suggest a similar name when a rule matches nothing."""
         self.workers = Context(job=job.name, directory=job.directory)
         """The summary's counts and notes about workers."""
         self.stuck: Part | None = None
-        """An output that was given up in the middle of a write. Closing it would hang too."""
+        """An output that was abandoned in the middle of a write. Closing it would hang too."""
 
     def see(self, bound: PlannedStep, batch: Batch) -> None:
         self.rows_seen[bound] += len(batch)

@@ -51,8 +51,8 @@ class TableSteps:
         self._bad_images: dict[int, BadRow] = {}
         self._finding_key = False
         is_stable = not any(bound.step.volatile for bound in steps)
-        self._fails_alike = state.bad_rows.are_allowed and is_stable
-        """Whether an old image that fails stands for a row that was rejected, so never written."""
+        self._old_row_was_rejected = state.bad_rows.are_allowed and is_stable
+        """Whether a failing old image means that the row was rejected, and so never written."""
 
     def count_read(self, batch: Batch) -> Batch:
         """Count a batch as read, and number its rows if the source has not."""
@@ -100,7 +100,7 @@ class TableSteps:
     def _through(self, batch: Batch, start: int) -> Batch:
         traces: list[StepTrace] = []
         for index, bound in enumerate(self.steps[start:], start):
-            if bound.step.holds_rows:  # it may save rows, and its results have no origin
+            if bound.step.holds_rows:  # It may save rows to disk, so check them first.
                 batch, traces = self._guarded(batch, traces), []
             if not len(batch):
                 break
@@ -132,16 +132,18 @@ class TableSteps:
         keyless = {batch.positions[index] for _, index, each in violations if each.concerns_key}
         partial, rows = partial_updates(batch), list(batch.documents())
         rejected: set[int] = set()
-        useless: set[int] = set()
+        unidentifiable: set[int] = set()
         for part, index, violation in violations:
             position = batch.positions[index]
             if not is_new(batch, index):
-                # It goes on without the fields at fault, so that no stale row stays.
+                # Keep the old image without those fields, so the stale row is still removed.
                 faulty = violation.fields or rows[index].keys() - set(batch.schema.key)
                 rows[index] = {k: v for k, v in rows[index].items() if k not in faulty}
                 if violation.concerns_key or not batch.schema.key:
-                    useless.add(position)
-                if position not in partial and (position not in useless or self._fails_alike):
+                    unidentifiable.add(position)
+                if position not in partial and (
+                    position not in unidentifiable or self._old_row_was_rejected
+                ):
                     continue
             if position not in rejected:
                 rejected.add(position)
@@ -151,7 +153,7 @@ class TableSteps:
             return Failures(rejected).passed(batch)
         batch = batch.with_documents(batch.schema, rows)
         keys = Failures(rejected - keyless).old_keys(batch)
-        return changes.merged([Failures(rejected, useless).passed(batch), keys])
+        return changes.merged([Failures(rejected, unidentifiable).passed(batch), keys])
 
     def _reject_violation(
         self, part: Part, batch: Batch, index: int, violation: Violation, *, shows_key: bool
@@ -173,14 +175,14 @@ class TableSteps:
             self._bad_images.setdefault(bad.row.positions[0], bad)
 
     def _without_bad_rows(self, index: int, batch: Batch, result: Batch) -> tuple[Batch, Batch]:
-        """Return a step's input and result, less what it failed on."""
+        """Return a step's input and result without the rows that it failed on."""
         bound, later = self.steps[index], self.steps[index:]
         keys_suffice = all(
             s.input.key and not changes.needs_more_than_key(s.step, s.input) for s in later
         )
         partial = partial_updates(batch)
         for position, bad in self._bad_images.items():
-            if position in partial or not (keys_suffice or self._fails_alike):
+            if position in partial or not (keys_suffice or self._old_row_was_rejected):
                 self._bad.setdefault(position, bad)
         rejected, failures = self._bad, Failures(self._bad, self._bad_images)
         self._bad, self._bad_images = {}, {}
