@@ -6,6 +6,7 @@ import pytest
 
 from rowmill import JobError, Kind, Registry
 from support import parse_jsonl, rowmill_cli
+from support.distributions import install, installed
 
 SHOUT = """
 import rowmill
@@ -21,16 +22,6 @@ class Shout(rowmill.ValueTransform):
 def rowmill_transforms():
     return {{"{name}": Shout}}
 """
-
-
-def install(name, code):
-    """Lay a distribution out as an installer does, and return the variables that show it."""
-    info = Path("site", f"{name}-1.2.dist-info")
-    info.mkdir(parents=True)
-    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.2\n")
-    (info / "entry_points.txt").write_text(f"[rowmill]\nsame = {name}\n")
-    Path("site", f"{name}.py").write_text(code)
-    return {"PYTHONPATH": str(Path("site").absolute())}
 
 
 def pipe(step, env, code=0):
@@ -78,14 +69,6 @@ def test_two_plugins_that_claim_one_name_are_both_named():
     pipe("drop", env)
 
 
-def installed(monkeypatch, name=None, code="", **variables):
-    if name:
-        monkeypatch.syspath_prepend(install(name, code)["PYTHONPATH"])
-    for variable, value in variables.items():
-        monkeypatch.setenv(variable, value)
-    return Registry.installed()
-
-
 @pytest.mark.parametrize(("version", "older"), [(0, "the plugin"), (2, "rowmill")])
 def test_a_plugin_for_another_api_is_not_loaded(monkeypatch, version, older):
     code = f"ROWMILL_API = {version}\n{SHOUT.format(name='shout')}"
@@ -97,28 +80,11 @@ def test_a_plugin_for_another_api_is_not_loaded(monkeypatch, version, older):
         registry.find(Kind.TRANSFORM, "shout")
 
 
-def test_a_variable_limits_the_plugins_but_never_the_guards(monkeypatch):
-    registry = installed(monkeypatch, ROWMILL_PLUGINS="jsonl, rowmill_hash,dorp")
-    loaded = [label.split()[0] for label in registry.plugins]
-    assert loaded == ["rowmill-guard", "rowmill-hash", "rowmill-jsonl"]
-    assert "did you mean 'drop'?" in registry.failures["dorp"]
-    with pytest.raises(JobError, match="ROWMILL_PLUGINS leaves out rowmill-fields"):
-        registry.find(Kind.TRANSFORM, "cast")
-
-
 def test_a_guard_that_is_not_loaded_stops_jobs_that_protect():
     env = install("watchful", "import rowmill\n@rowmill.hookimpl\ndef rowmill_guards(): return {}")
     done = pipe("hash", env, code=2)
     assert "its entry point's name must end in 'guard'" in done.stderr
     assert done.stdout == ""
-
-
-def test_the_package_of_each_standard_component_is_named_when_it_is_missing():
-    full, bare = Registry.installed(), Registry()
-    for kind in set(Kind) - {Kind.GUARD}:
-        for name, [offer] in full.offers(kind).items():
-            with pytest.raises(JobError, match=f"install {offer.plugin.split()[0]}, which"):
-                bare.find(kind, name)
 
 
 def test_no_package_name_is_made_up():

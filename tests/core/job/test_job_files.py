@@ -5,19 +5,19 @@ from textwrap import dedent
 
 import pytest
 
-from rowmill import JobError, Registry
+from rowmill import JobError
 from rowmill.job.loader import load_jobs
 from rowmill.job.yaml_file import parse_yaml
+from rowmill.registry import installed_once
 
 SOURCE = "source: {uses: jsonl, with: {path: in.jsonl}}\n"
 OUTPUT = "output:\n  - {uses: jsonl, with: {path: out.jsonl}}\n"
-REGISTRY = Registry.installed()
 
 
 def load(text, name="job.yaml"):
     Path(name).parent.mkdir(exist_ok=True)
     Path(name).write_text(dedent(text))
-    return load_jobs(Path(name), REGISTRY)[0]
+    return load_jobs(Path(name), installed_once())[0]
 
 
 def problems(text):
@@ -145,19 +145,19 @@ def test_limits(text, limit):
 def test_a_job_saved_on_windows(encoding):
     text = steps("{uses: drop, with: {fields: [Größe]}}").replace("\n", "\r\n")
     Path("job.yaml").write_bytes(text.encode(encoding))
-    assert load_jobs(Path("job.yaml"), REGISTRY)[0].steps[0].component.fields == ("Größe",)
+    assert load_jobs(Path("job.yaml"), installed_once())[0].steps[0].component.fields == ("Größe",)
 
 
 def test_a_folder_gives_its_jobs_in_order_and_refuses_two_of_one_name():
     for name in ("b.yml", "a.yaml", ".hidden.yaml"):
         Path(name).write_text(SOURCE + OUTPUT)
-    assert [job.name for job in load_jobs(Path(), REGISTRY)] == ["a", "b"]
+    assert [job.name for job in load_jobs(Path(), installed_once())] == ["a", "b"]
     Path("c.yaml").write_text(SOURCE + OUTPUT + "name: a")
     with pytest.raises(JobError, match="2 jobs are named 'a'"):
-        load_jobs(Path(), REGISTRY)
+        load_jobs(Path(), installed_once())
 
 
 def test_a_missing_job_file_suggests_a_near_one():
     Path("customers.yaml").touch()
     with pytest.raises(JobError, match=r"did you mean 'customers\.yaml'"):
-        load_jobs(Path("costumers.yaml"), REGISTRY)
+        load_jobs(Path("costumers.yaml"), installed_once())

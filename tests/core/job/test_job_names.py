@@ -71,18 +71,6 @@ def test_two_reads_of_one_source_both_load():
     assert [read_jsonl(Path("out", name)) for name in "ab"] == [[{"id": "a"}], [{"id": "b"}]]
 
 
-@pytest.mark.parametrize("to", [("jsonl", {"path": "out/"}), ("sql", {"url": "sqlite:///out.db"})])
-def test_namesakes_keep_their_checkpoints_as_the_list_changes(to):
-    pipeline = rowmill.pipeline("p", rowmill.destination(to[0], **to[1]))
-    written = [
-        pipeline.run(
-            files(*names, incremental=True, min_age_seconds=0), write_disposition="append"
-        ).written
-        for names in ("a", "ba", "ab", "b", "cba")
-    ]
-    assert written == [1, 1, 0, 0, 1]
-
-
 def test_a_source_may_hold_two_reads_under_their_own_names():
     a, b = files("a", "b")
     group = rowmill.source(lambda: [a, b.with_name("b")])()

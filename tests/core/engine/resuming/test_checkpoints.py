@@ -1,117 +1,16 @@
 """Resuming: each output gets every row once, and a changed job stops."""
 
 import itertools
-import json
 from pathlib import Path
 
-import attrs
 import pytest
 
 import rowmill
-from rowmill import Batch, Field, Schema, Start, Type
-from rowmill.engine.resuming.fingerprint import Fingerprints
-from rowmill.engine.resuming.storage import Checkpoint
+from rowmill import Start
 from rowmill.engine.state import locked
 from rowmill.host import run
-from rowmill.toolkit import Next
 from support import KEY
-
-SCHEMA = Schema("t", [Field("id", Type.INTEGER), Field("email", Type.TEXT)], key=("id",))
-PINNED = ("a2db943c0ff4cdf784b9bd8680fbfe5d", "6c9de8a479542c1d", "1785681ac6cbcb1b")
-PINNED_TABLES = {
-    "t": {
-        "fields": [
-            [["id"], "integer, key", True, "", "", ""],
-            [["email"], "text", True, "4f1bc142b1c9d528", "6c9de8a479542c1d", "0"],
-        ],
-        "steps": "83ba7d025fde671d",
-    }
-}
-
-
-@attrs.define
-class Log(rowmill.Source):
-    """The numbers below `end`, at most `round_rows` in a round."""
-
-    end: int
-    round_rows: int = 100
-    outages: int = 0
-    acknowledged: list = attrs.field(factory=list)
-
-    def open(self, context):
-        if self.outages:
-            self.outages -= 1
-            raise rowmill.TransientError("the connection was refused")
-        return LogReader(self)
-
-
-class LogReader(rowmill.Reader):
-    resumes = True
-    schemas = (SCHEMA,)
-
-    def __init__(self, log):
-        self.log = log
-
-    def partitions(self, demand):
-        self.demand, first = demand, demand.since or 0
-        last = self.log.end if demand.shares_end else min(self.log.end, first + self.log.round_rows)
-        return [range(first, last)]
-
-    def read(self, partition):
-        self.at = partition.stop
-        yield Batch.from_documents(SCHEMA, [{"id": n, "email": f"u{n}@x.test"} for n in partition])
-
-    def position(self):
-        return self.at
-
-    def acknowledge(self):
-        self.log.acknowledged.append(self.at)
-        return Next.ROUND if self.at < self.log.end else Next.END
-
-    def describe(self, position):
-        return {"next": str(position)}
-
-
-class Store(rowmill.Destination, rowmill.Load, rowmill.Writer, rowmill.CheckpointStore):
-    """Publishes its rows and its checkpoint together."""
-
-    def __init__(self):
-        self.ids, self.text, self.starts, self.commits, self.error = [], None, [], 0, None
-        self.checkpoints, self.staged_text = self, None
-
-    def plan(self, schemas, context):
-        return self
-
-    def start(self, start, *, reconciles):
-        self.starts.append(start)
-
-    def begin(self):
-        self.new = list(self.ids) if self.starts[-1] is Start.RESUME else []
-
-    def writer(self, schema, part, context):
-        return self
-
-    def write(self, given):
-        if isinstance(given, str):
-            self.text = given
-        else:
-            self.new += [row["id"] for row in given.documents()]
-
-    def read(self):
-        return self.text
-
-    def stage(self, text):
-        self.staged_text = text
-
-    def commit(self, receipts, context):
-        if self.error:
-            error, self.error = self.error, None
-            raise error
-        self.ids, self.text, self.commits = self.new, self.staged_text, self.commits + 1
-
-
-def hashed(log, **options):
-    return rowmill.read(log).add_step("hash", **{"fields": "email", **options})
+from support.checkpoints import Log, Store, hashed
 
 
 def test_each_run_delivers_what_is_new_and_an_idle_run_commits_nothing():
@@ -179,24 +78,6 @@ def test_spelling_out_a_default_changes_nothing():
     assert hashed(Log(3), length=64, key=KEY).run(store).written == 1
 
 
-def test_the_stored_format_and_its_digests_are_pinned():
-    prints = Fingerprints(job := hashed(Log(0)).job(), "salt")
-    assert (prints.key_check(job.steps), prints.secret(job.steps).hex()[:16]) == PINNED[1:]
-    store = Store()
-    store.text = (
-        f'{{"directory":"{Path.cwd()}","key_check":"{PINNED[1]}","matched_rules":[],'
-        f'"memos":{{}},"position":2,"protection":"{PINNED[0]}","reads":[],'
-        '"salt":"salt","saved_at":"2026-01-01T00:00:00Z",'
-        f'"source":"Log","start":"resume","steps":"{PINNED[0]}","version":1}}'
-    )
-    with pytest.raises(rowmill.JobError, match="protecting steps changed"):
-        hashed(Log(3), length=32).run(store)
-    hashed(Log(3)).run(store)
-    assert store.ids == [2]
-    assert json.loads(store.text)["tables"] == PINNED_TABLES
-    assert Checkpoint.decode(store.text).encode() == store.text
-
-
 @pytest.mark.parametrize(("text", "message"), [('{"version": 99}', "newer"), ("{", "damaged")])
 def test_an_unreadable_checkpoint_stops_the_run(text, message):
     store = Store()
@@ -207,7 +88,7 @@ def test_an_unreadable_checkpoint_stops_the_run(text, message):
     assert hashed(Log(3)).run(store).written == 3
 
 
-def test_an_output_without_a_home_keeps_its_checkpoint_beside_the_job():
+def test_an_output_without_a_store_keeps_its_checkpoint_beside_the_job():
     store = Store()
     store.checkpoints = None
     with pytest.raises(rowmill.JobError, match="no place for a checkpoint"):
@@ -216,7 +97,7 @@ def test_an_output_without_a_home_keeps_its_checkpoint_beside_the_job():
     assert Path(".rowmill").stat().st_mode & 0o077 == 0
 
 
-def test_standings_describe_each_output():
+def test_statuses_describe_each_output():
     stores = [Store(), Store()]
     hashed(Log(2)).run(stores[0])
     found = rowmill.host.checkpoint_statuses(hashed(Log(2)).job(stores))

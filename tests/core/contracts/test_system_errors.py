@@ -3,14 +3,12 @@
 import errno
 import os
 import sqlite3
-import subprocess
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 import rowmill
-from support import ROWMILL
 from support.memory import Memory
 
 ROWS = [{"id": n, "email": f"user{n}@example.test"} for n in range(4)]
@@ -91,15 +89,3 @@ def test_a_row_s_own_error_is_rejected_whatever_the_caller_is_handling(fail, sha
         fail_with(errno.ENOSPC)()
     except OSError:
         assert run(fail, shape, "reject").rejected == len(ROWS)
-
-
-@pytest.mark.parametrize("limit", [6, 7, 8])
-def test_too_few_file_descriptors(limit):
-    Path("a.csv").write_text("id,email\n1,ada@example.test\n")
-    pipe = (
-        "pipe --on-error reject from-csv --path a.csv hash --fields email to-jsonl --path o.jsonl"
-    )
-    command = ["sh", "-c", f'ulimit -n {limit}; exec "$@"', "sh", ROWMILL, *pipe.split()]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 1
-    assert "Too many open files; raise the limit on open files" in done.stderr

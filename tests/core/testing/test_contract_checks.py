@@ -273,7 +273,7 @@ class Jumpy(rowmill.Guard, rowmill.Watch):
     def watch(self, context):
         return self
 
-    def after_steps(self, batch, passages):
+    def after_steps(self, batch, traces):
         return {0: rowmill.guards.Violation("alone")} if len(batch) == 1 else {}
 
 

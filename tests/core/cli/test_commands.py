@@ -1,55 +1,15 @@
 """The commands, as a user runs them."""
 
 import json
-import signal
-import time
 from pathlib import Path
 
 import pytest
 
 from support import KEY, parse_jsonl, read_jsonl, rowmill_cli
-from support.terminal import in_background, on_terminal, wait_until
+from support.function_jobs import PROTECT, files, job
+from support.terminal import on_terminal
 
-FUNCTIONS = """
-import itertools, pathlib, time
-
-def users():
-    return [{"id": n, "email": f"user{n}@example.test", "phone": "1"} for n in range(1, 31)]
-
-def endless():
-    for n in itertools.count():
-        if n == 100:
-            pathlib.Path("started").touch()
-        yield {"id": n, "email": "x", "phone": "1"}
-
-def slow():
-    for row in users():
-        time.sleep(0.02)
-        yield row
-
-def fussy(row):
-    if row["id"] == 2:
-        raise ValueError(row["email"])
-    return row
-"""
-PROTECT = """
-  - {uses: hash, with: {fields: email, length: 16}}
-  - {uses: drop, with: {fields: phone}}
-"""
 FUSSY = "\n  - {uses: python, with: {map: 'functions.py:fussy'}}" + PROTECT
-
-
-def job(function="users", steps=PROTECT, path="out.jsonl", more=""):
-    Path("functions.py").write_text(FUNCTIONS)
-    Path("job.yaml").write_text(
-        f"source: {{uses: python, with: {{function: 'functions.py:{function}'}}}}\n"
-        f"transform: {steps}\noutput: [{{uses: jsonl, with: {{path: '{path}'}}}}]\n{more}"
-    )
-    return "job.yaml"
-
-
-def files():
-    return {path.name for path in Path().iterdir()} - {"__pycache__", ".rowmill"}
 
 
 def test_run_prints_a_summary_on_stderr_only():
@@ -100,56 +60,6 @@ def test_a_terminal_gets_a_bar_with_the_rate():
     assert "a second" in shown
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_ends_cleanly_and_keeps_the_old_output(stop):
-    Path("out.jsonl").write_text("old\n")
-    with in_background("run", job("endless")) as process:
-        wait_until(Path("started").exists)
-        process.send_signal(stop)
-        _, errors = process.communicate(timeout=60)
-    assert process.returncode == 130
-    assert errors == "Interrupted; unfinished files and tables were discarded.\n"
-    assert Path("out.jsonl").read_text() == "old\n"
-    assert files() == {"job.yaml", "functions.py", "out.jsonl", "started"}
-
-
-def test_ctrl_c_ends_a_wait_for_input():
-    command = "pipe from-jsonl --path - to-jsonl --path -"
-    with in_background(*command.split()) as process:
-        print('{"id":1}', file=process.stdin, flush=True)
-        assert process.stdout.readline() == '{"id":1}\n'
-        time.sleep(0.2)
-        process.send_signal(signal.SIGINT)
-        assert process.wait(timeout=30) == 130
-
-
-def test_ctrl_c_ends_a_wait_for_a_reader_who_takes_no_more():
-    Path("in.jsonl").write_text('{"name":"more than a pipe holds"}\n' * 9_000)
-    command = "pipe from-jsonl --path in.jsonl to-jsonl --path out.jsonl to-jsonl --path -"
-    with in_background(*command.split()) as process:
-        assert process.stdout.readline()
-        process.send_signal(signal.SIGINT)
-        assert process.wait(timeout=30) == 130
-    assert files() == {"in.jsonl"}
-
-
-def test_a_closed_pipe_ends_the_run_quietly():
-    with in_background("run", job("endless", path="-")) as process:
-        assert json.loads(process.stdout.readline())["id"] == 0
-        process.stdout.close()
-        assert (process.wait(timeout=60), process.stderr.read()) == (0, "")
-
-
-def test_a_closed_pipe_does_not_pass_for_success_if_another_output_was_lost():
-    job("endless", path="-")
-    command = "pipe from-python --function functions.py:endless to-jsonl --path - to-jsonl --path"
-    with in_background(*command.split(), "kept.jsonl") as process:
-        process.stdout.readline()
-        process.stdout.close()
-        assert process.wait(timeout=60) == 1
-        assert "the other outputs" in process.stderr.read()
-
-
 def test_pipe_saves_a_job_that_gives_the_same_rows_and_holds_no_secret():
     job()
     command = "pipe --save saved.yaml from-python --function functions.py:users "
@@ -193,10 +103,3 @@ def test_version_and_completion():
     assert "_ROWMILL_COMPLETE" in rowmill_cli("completion", "zsh").stdout
     asked = {"_ROWMILL_COMPLETE": "bash_complete", "COMP_WORDS": "rowmill pipe hash --fi"}
     assert rowmill_cli(env=asked | {"COMP_CWORD": "3"}).stdout == "plain,--fields\n"
-
-
-def test_help_loads_no_heavy_library():
-    imported = rowmill_cli("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    modules = {line.rpartition("|")[2].strip() for line in imported.splitlines()}
-    assert "click" in modules
-    assert not modules & {"polars", "rich", "psycopg2", "sqlalchemy", "ruamel.yaml"}

@@ -69,6 +69,9 @@ class _Unchanged(rowmill.Step):
         return batch
 
 
+AGE_FILTER = Declared({"reads": frozenset({"age"}), "writes": frozenset(), "filters": True})
+
+
 def test_values_and_names_protect_keys_and_old_images_alike():
     source = stream(
         Change(op=Op.INSERT, after=user(1)),
@@ -121,7 +124,7 @@ def test_an_unchanged_value_is_left_alone_under_its_new_name():
     [
         lambda resource: resource.add_map(dict),
         lambda resource: resource.add_step(Adults("bio")),
-        lambda resource: resource.add_step("filter", expression="age > `18`"),
+        lambda resource: resource.add_step(AGE_FILTER),
         lambda resource: resource.add_step("drop", fields="schlüssel"),
     ],
     ids=["opaque step", "filter on an omitted field", "row that starts to pass", "no key"],
@@ -158,7 +161,7 @@ def share(row):
 
 GOOD, BAD = user(1, bio="7"), user(1, age=0, bio="oops")
 FAILING = {
-    "a step on fields": lambda r: r.add_step("cast", field="bio", to="integer"),
+    "a step on fields": lambda r: r.add_step("to_integer", fields="bio"),
     "a step on rows": lambda r: r.add_map(share),
 }
 
@@ -205,7 +208,7 @@ def test_an_old_image_that_fails_and_has_no_usable_key_stops_the_run():
         (lambda r: r.add_step("umlaut"), {"schluessel", "bio"}),
         (lambda r: r.add_step(Adults("schlüssel")), {"schlüssel", "bio"}),
         (lambda r: r.add_step(Declared({"reads": {"age"}, "writes": {"bio"}})), {"schlüssel"}),
-        (lambda r: r.add_step("filter", expression="age > `1`"), set()),
+        (lambda r: r.add_step(AGE_FILTER), set()),
     ],
 )
 def test_a_truncations_unchanged_fields_follow_the_steps(steps, expected):
@@ -219,7 +222,7 @@ def by_decade(row):
         yield {**row, "schlüssel": f"{row['schlüssel']}-{decade}"}
 
 
-CHAINS = {
+SHAPES = {
     "values": lambda r: r.add_step("hash", fields="schlüssel", into="id"),
     "names": lambda r: r.add_step("umlaut"),
     "rows": lambda r: r.add_filter(lambda row: row["age"] % 2).add_yield_map(by_decade),
@@ -227,7 +230,7 @@ CHAINS = {
 }
 
 
-@pytest.mark.parametrize("shape", CHAINS)
+@pytest.mark.parametrize("shape", SHAPES)
 @given(
     st.lists(
         st.tuples(st.integers(0, 3), st.none() | st.integers(0, 3), st.integers(0, 40)), min_size=1
@@ -246,7 +249,7 @@ def test_applying_the_changes_gives_the_transformed_table(shape, edits):
                 old = None if new_key == key else {"schlüssel": key}
             changes.append(Change(op=op, before=old, after=new, before_is_key_only=shape != "rows"))
 
-    output = delivered(CHAINS[shape](rowmill.read(stream(*changes))))
+    output = delivered(SHAPES[shape](rowmill.read(stream(*changes))))
     [key], replica = output.schemas[0].key, {}
     for op, row in output.changes:
         if op == "delete":
@@ -254,4 +257,4 @@ def test_applying_the_changes_gives_the_transformed_table(shape, edits):
         elif op != "before":
             replica[row[key]] = row
     snapshot = Batches([Batch.from_documents(SCHEMA, list(table.values()))])
-    assert replica == {row[key]: row for row in CHAINS[shape](rowmill.read(snapshot))}
+    assert replica == {row[key]: row for row in SHAPES[shape](rowmill.read(snapshot))}

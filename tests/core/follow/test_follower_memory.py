@@ -12,6 +12,8 @@ import rowmill
 from support.following import eventually, following
 from support.rounds import Numbers
 
+pytestmark = pytest.mark.slow
+
 THREADS = """
 import mmap, threading
 import rowmill

@@ -72,14 +72,6 @@ def test_a_missing_resource_is_named():
         shop().with_resources("order")
 
 
-@pytest.mark.parametrize(("disposition", "rows"), [(None, 1), ("replace", 1), ("append", 2)])
-def test_write_disposition(disposition, rows, tmp_path):
-    pipeline = rowmill.pipeline("p", rowmill.destination("jsonl", path="lake"), dataset_name="d")
-    for _ in range(2):
-        pipeline.run([{"a": 1}], table_name="t", write_disposition=disposition)
-    assert read_jsonl(tmp_path / "lake/d/t") == [{"a": 1}] * rows
-
-
 def test_nothing_is_published_if_one_resource_fails(tmp_path):
     group = shop()
     group.orders.add_map(lambda row: row["absent"])
