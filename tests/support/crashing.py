@@ -96,7 +96,7 @@ if __name__ == "__main__":
     REGISTRY = rowmill.Registry.installed()
     for kind in rowmill.Kind:
         REGISTRY.offers(kind)
-    for module in ("postgres.session", "incremental.reader", "destination.mysql"):
+    for module in ("dialects.postgres.session", "incremental.reader", "dialects.mysql.database"):
         importlib.import_module(f"rowmill_sql.{module}")
     importlib.import_module("rowmill_redis.load")
     _serve()

@@ -82,7 +82,7 @@ def test_a_stalled_output_lets_the_server_shut_down(own, phase):
 
 def test_heartbeats_keep_the_stream_of_a_stalled_output(db, monkeypatch):
     monkeypatch.setattr("rowmill_cdc_postgres.replication._SENDER_TIMEOUT", "2s")
-    monkeypatch.setattr("rowmill_cdc_postgres.lifeline._BEAT_SECONDS", 0.1)
+    monkeypatch.setattr("rowmill_cdc_postgres.keepalive._BEAT_SECONDS", 0.1)
     sync(path := job_on(db))
     confirmed = "SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE database = %s"
     before = db.execute(confirmed, [db.name])
@@ -95,7 +95,7 @@ def test_heartbeats_keep_the_stream_of_a_stalled_output(db, monkeypatch):
 
 def test_the_server_drops_a_reader_that_has_fallen_silent(db, monkeypatch):
     monkeypatch.setattr("rowmill_cdc_postgres.replication._SENDER_TIMEOUT", "1s")
-    monkeypatch.setattr("rowmill_cdc_postgres.lifeline._BEAT_SECONDS", 3600)
+    monkeypatch.setattr("rowmill_cdc_postgres.keepalive._BEAT_SECONDS", 3600)
     sync(path := job_on(db))
     db.execute("INSERT INTO t VALUES (1)")
     with stalled(path):

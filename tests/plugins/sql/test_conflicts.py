@@ -6,8 +6,8 @@ from pathlib import Path
 import pymysql
 import pytest
 
-from rowmill_sql.mysql import catalog
-from rowmill_sql.mysql.connection import failure
+from rowmill_sql.dialects.mysql import catalog
+from rowmill_sql.dialects.mysql.connection import mysql_failure
 from support import read_jsonl
 from support.live import sync, write_job
 
@@ -19,7 +19,7 @@ def test_a_table_rebuilt_after_the_snapshot_began_is_worth_another_try(mariadb):
         mariadb.execute("ALTER TABLE t MODIFY id bigint")
         with pytest.raises(pymysql.OperationalError, match="definition has changed") as raised:
             reader.execute("SELECT * FROM t")
-    assert failure(raised.value).is_transient
+    assert mysql_failure(raised.value).is_transient
 
 
 def test_a_column_dropped_just_after_the_catalog_named_it_is_tried_again(mariadb, monkeypatch):

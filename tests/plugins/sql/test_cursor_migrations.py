@@ -9,7 +9,7 @@ import pytest
 
 import rowmill
 from rowmill import Demand, JobError, Op, RunError
-from rowmill_sql.incremental import outline
+from rowmill_sql.incremental import row_summary
 from rowmill_sql.incremental.options import Incremental
 from rowmill_sql.source import Sql
 
@@ -181,10 +181,10 @@ def test_a_table_is_read_again_on_demand(database):
     assert runs.read("id") == []
 
 
-@pytest.mark.parametrize("most_cells", [outline.MOST_CELLS, 0])
+@pytest.mark.parametrize("most_cells", [row_summary.MOST_CELLS, 0])
 @pytest.mark.parametrize("first", [None, b"one"])
 def test_the_job_gains_a_key(sqlite, monkeypatch, first, most_cells):
-    monkeypatch.setattr(outline, "MOST_CELLS", most_cells)
+    monkeypatch.setattr(row_summary, "MOST_CELLS", most_cells)
     runs, job = make(sqlite), {"where": "id > 0", "protects": email_is_protected}
     runs.read(secret=first, **job)
     add(sqlite, (2, EARLIER), (3, SAVED), (5, LATER))

@@ -10,7 +10,7 @@ import pytest
 import rowmill
 from rowmill import Batch, Change, Field, Op, RunError, Schema, Type
 from rowmill.toolkit import ForeignKey, Index, Mark
-from rowmill_sql.destination.component import SqlOutput
+from rowmill_sql.output import SqlOutput
 from support.sql_targets import Script, inserts, job_for, load, rows_of, tables_of
 
 FIELDS = [Field("id", Type.INTEGER), Field("age", Type.INTEGER), Field("bio", Type.TEXT)]
@@ -169,9 +169,9 @@ class Killed(BaseException):
 @pytest.mark.parametrize("has_earlier_rows", [False, True])
 def test_mysql_survives_a_death_after_any_statement(mariadb, monkeypatch, has_earlier_rows):
     """Its DDL commits by itself, so each step of the commit is a place to die."""
-    from rowmill_sql.destination.mysql import Mysql
+    from rowmill_sql.dialects.mysql.database import MysqlDatabase
 
-    fetch, left = Mysql.fetch, [0]
+    fetch, left = MysqlDatabase.fetch, [0]
 
     def mortal(db, sql, parameters=()):
         if sql.startswith(("CREATE", "RENAME", "DROP", "COMMIT")):
@@ -181,7 +181,7 @@ def test_mysql_survives_a_death_after_any_statement(mariadb, monkeypatch, has_ea
                 raise Killed
         return fetch(db, sql, parameters)
 
-    monkeypatch.setattr(Mysql, "fetch", mortal)
+    monkeypatch.setattr(MysqlDatabase, "fetch", mortal)
     other = Schema("other", FIELDS[:1])
     rounds = [[inserts(LOG, (1,))], [inserts(LOG, (2,)), inserts(other, (3,))]]
     if not has_earlier_rows:

@@ -10,7 +10,7 @@ import pytest
 import rowmill
 from rowmill import Batch, JobError, Op, RunError, Start
 from rowmill.toolkit import ForeignKey, Index, Mark
-from rowmill_sql.destination.component import SqlOutput
+from rowmill_sql.output import SqlOutput
 from support.sql_streams import ID, Stream, integer, number, reread, table, text
 from support.sql_targets import Script, inserts, job_for, load, rows_of, tables_of
 
@@ -335,9 +335,9 @@ class Killed(BaseException):
 
 
 def test_mysql_mends_an_alteration_that_was_killed_at_any_statement(mariadb, monkeypatch):
-    from rowmill_sql.destination.mysql import Mysql
+    from rowmill_sql.dialects.mysql.database import MysqlDatabase
 
-    fetch, left = Mysql.fetch, [0]
+    fetch, left = MysqlDatabase.fetch, [0]
 
     def mortal(db, sql, parameters=()):
         if sql.startswith(("ALTER", "RENAME", "DROP", "COMMIT")):
@@ -350,7 +350,7 @@ def test_mysql_mends_an_alteration_that_was_killed_at_any_statement(mariadb, mon
     def child_of(*fields):
         return table(ID, *fields, name="child", foreign_keys=(ForeignKey(("p",), "t", ("id",)),))
 
-    monkeypatch.setattr(Mysql, "fetch", mortal)
+    monkeypatch.setattr(MysqlDatabase, "fetch", mortal)
     old = [table(ID, text("v", 9)), child_of(integer("p"), text("plan"))]
     key = integer("id", 64, nullable=False)
     new = [table(key, integer("v")), child_of(integer("p", 64), text("tier"))]

@@ -8,9 +8,9 @@ from sqlalchemy.dialects import mssql
 
 import rowmill
 from rowmill import Field, JobError, Type
-from rowmill_sql.catalog import SqlColumn, Table
+from rowmill_sql.catalog import SqlColumn, SqlTable
+from rowmill_sql.dialects.sqlalchemy.sqlserver import SqlServerSession
 from rowmill_sql.selection import Request, Selection
-from rowmill_sql.sqlserver import SqlServerSession
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_times_are_spelt_as_every_type_takes_them(session):
     assert session.time_literal(moment.replace(tzinfo=UTC)) == "'2024-05-01T10:00:00.187+00:00'"
     assert session.time_literal(date(2024, 5, 1)) == "'2024-05-01'"
     small = Field("t", Type.TIMESTAMP, source_type=mssql.SMALLDATETIME().compile(mssql.dialect()))
-    found = session.ordering(Selection("t", [], table=Table("t")), small)
+    found = session.ordering(Selection("t", [], table=SqlTable("t")), small)
     assert found == ("CAST(t AS datetime)", Type.TIMESTAMP)
 
 

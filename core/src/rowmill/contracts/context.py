@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Final, TypeVar
+from typing import Any, Final, TypeVar
 
 import attrs
 import polars as pl
@@ -91,6 +91,8 @@ class Context:
     """For an output, from `start` on: the tables that the next round will truncate and refill."""
     selection: str = ""
     """For an output: its `tables` option as text. It tells two outputs of one job apart."""
+    registry: Any = attrs.field(default=None, repr=False)
+    """The job's `Registry`, for a plugin that adds a hook of its own. None outside a job."""
 
     def count(self, label: str, number: int = 1) -> None:
         """Add to a figure in the run's summary. The label must not come from a row."""

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Final
 
 from rowmill import RunError
-from rowmill_cdc.requirements import RESET
+from rowmill.toolkit import RESET_ADVICE
 
 Recode = Callable[[bytes], bytes]
 
@@ -44,7 +44,7 @@ class Charsets:
         if name in _WIDE:
             return lambda text: text.decode(_WIDE[name]).encode()
         if name not in self.readable:
-            raise RunError(f"the log holds text in {name}, which cannot be read; {RESET}")
+            raise RunError(f"the log holds text in {name}, which cannot be read; {RESET_ADVICE}")
         if name not in self._tables:  # the server's own table, since Python's differ in places
             every_byte = f"_{name} x'{bytes(range(256)).hex()}'"
             [(self._tables[name],)] = self._fetch(f"SELECT CONVERT({every_byte} USING utf8mb4)")

@@ -8,8 +8,7 @@ from typing import Any, Final
 
 import pymysql
 
-from rowmill_sql.mysql.catalog import Catalog
-from rowmill_sql.mysql.connection import connect, failure
+from rowmill_sql import MysqlCatalog, mysql_connect, mysql_failure
 
 MOST_TABLES: Final = 32
 _WAIT_SECONDS: Final = 1
@@ -19,7 +18,7 @@ SELECT 1 FROM information_schema.processlist WHERE command IN ('Query', 'Execute
     AND NOT (user = 'system user' AND lower(state) LIKE '%waiting for%')"""
 
 
-def possible_locks(catalog: Catalog, tables: Sequence[str]) -> Iterator[list[str]]:
+def possible_locks(catalog: MysqlCatalog, tables: Sequence[str]) -> Iterator[list[str]]:
     """Yield each way to keep commits from these tables, as one statement for each connection."""
     grants = " ".join(grant for (grant,) in catalog.fetch("SHOW GRANTS") if " ON *.* " in grant)
     # Even after its time is up, the global lock keeps all queries waiting for a slow statement.
@@ -35,7 +34,7 @@ def possible_locks(catalog: Catalog, tables: Sequence[str]) -> Iterator[list[str
 def holding(arguments: dict[str, Any], locks: Sequence[str]) -> Iterator[bool]:
     """Yield whether it holds all the locks. It gives up if they are refused or slow to come."""
     with ExitStack() as stack:
-        connections = [stack.enter_context(closing(connect(arguments))) for _ in locks]
+        connections = [stack.enter_context(closing(mysql_connect(arguments))) for _ in locks]
         for connection in connections:  # so that the server ends the lock of a frozen process
             connection.query(f"SET lock_wait_timeout = {_WAIT_SECONDS}, wait_timeout = 5")
         deadline = time.monotonic() + _WAIT_SECONDS
@@ -50,9 +49,9 @@ def holding(arguments: dict[str, Any], locks: Sequence[str]) -> Iterator[bool]:
 
 def _acquire(connection: Any, lock: str) -> bool:
     try:
-        Catalog(connection).fetch(lock)
+        MysqlCatalog(connection).fetch(lock)
     except pymysql.Error as error:
-        if failure(error).is_transient:
+        if mysql_failure(error).is_transient:
             raise
         return False
     return True

@@ -4,8 +4,8 @@ from typing import Any, Final, NamedTuple
 
 import msgspec
 
-from rowmill import RunError
-from rowmill_cdc.layouts import Layout
+from rowmill.toolkit import read_versioned
+from rowmill_cdc import Layout
 
 FORMAT_VERSION: Final = 1
 ALTERED: Final = "altered"
@@ -45,6 +45,4 @@ class Position(msgspec.Struct, frozen=True, kw_only=True):
 
     @classmethod
     def decode(cls, stored: Any) -> "Position":
-        if stored["version"] > FORMAT_VERSION:
-            raise RunError("its checkpoint was written by a newer rowmill; upgrade this one")
-        return msgspec.convert(stored, cls)
+        return read_versioned(stored, cls, FORMAT_VERSION)

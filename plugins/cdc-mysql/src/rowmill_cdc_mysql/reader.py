@@ -10,11 +10,8 @@ import msgspec
 from msgspec.structs import replace
 
 from rowmill import Batch, Context, Demand, Reader, RunError, TransientError
-from rowmill.toolkit import Next
-from rowmill_cdc.layouts import Layout
-from rowmill_cdc.reloads import Reload
-from rowmill_cdc.requirements import RESET, require
-from rowmill_cdc.timing import RoundClock
+from rowmill.toolkit import RESET_ADVICE, Next
+from rowmill_cdc import Layout, Reload, RoundClock, require
 from rowmill_cdc_mysql.charsets import Charsets
 from rowmill_cdc_mysql.position import ALTERED, REPLACED, Place, Position
 from rowmill_cdc_mysql.replay import Followed, Replay, next_transaction_time
@@ -22,7 +19,7 @@ from rowmill_cdc_mysql.requirements import durability_risk, server_problems, tab
 from rowmill_cdc_mysql.server import Server, Snapshot
 from rowmill_cdc_mysql.statements import Tables
 from rowmill_cdc_mysql.stream import Stream
-from rowmill_sql.selection import Request, Selection, is_wildcard
+from rowmill_sql import Request, Selection, is_wildcard
 
 
 @attrs.define(eq=False)
@@ -88,13 +85,15 @@ class BinlogReader(Reader):
 
     def _stream_from(self, position: Position) -> Stream:
         if position.server != self._server.identity:
-            raise RunError(f"its checkpoint is from another server; correct 'url', or {RESET}")
+            raise RunError(
+                f"its checkpoint is from another server; correct 'url', or {RESET_ADVICE}"
+            )
         stream = Stream(self._server.arguments, position.place)
         if stream.file_created != position.file_created:
             stream.close()
             raise RunError(
                 f"the binary log {position.file} is not the one that was read, as on another "
-                f"server or after RESET MASTER; correct 'url', or {RESET}"
+                f"server or after RESET MASTER; correct 'url', or {RESET_ADVICE}"
             )
         return stream
 

@@ -9,18 +9,15 @@ from typing import Final
 import attrs
 
 from rowmill import BATCH_ROWS, Batch, Op, RunError
-from rowmill.toolkit import BATCH_BYTES, Mark
-from rowmill_cdc.gathering import BEFORE, DELETE, INSERT, UPDATE, Gatherer
-from rowmill_cdc.reloads import Reload, Share
-from rowmill_cdc.requirements import RESET
-from rowmill_cdc.timing import RoundClock
+from rowmill.toolkit import BATCH_BYTES, RESET_ADVICE, Mark
+from rowmill_cdc import BEFORE, DELETE, INSERT, UPDATE, Gatherer, Reload, RoundClock, Share
 from rowmill_cdc_mysql import table_map
 from rowmill_cdc_mysql.charsets import Charsets
 from rowmill_cdc_mysql.position import Place
 from rowmill_cdc_mysql.rows import Entry, PartialImageError, Unpacker, batch_of
 from rowmill_cdc_mysql.statements import Effect, Statement, Tables
 from rowmill_cdc_mysql.stream import Stream
-from rowmill_sql.selection import Selection
+from rowmill_sql import Selection
 
 _QUERY, _FORMAT, _COMMIT, _LOAD, _TABLE_MAP, _INCIDENT, _XA_PREPARE = 2, 15, 16, 18, 19, 26, 38
 _MARIADB_START: Final = 162
@@ -123,11 +120,13 @@ class Replay:
         elif kind in _UNREADABLE:
             raise _written_under(_UNREADABLE[kind], "some table")
         elif kind == _INCIDENT:
-            raise RunError(f"the server reports that changes are missing from its log; {RESET}")
+            raise RunError(
+                f"the server reports that changes are missing from its log; {RESET_ADVICE}"
+            )
         elif kind not in _IDLE and not flags & _IGNORABLE:
             raise RunError(
                 f"the binary log has an event of the unknown type {kind}, which may hold rows; "
-                f"upgrade rowmill, or {RESET}"
+                f"upgrade rowmill, or {RESET_ADVICE}"
             )
 
     def _end_transaction(self) -> None:
@@ -151,7 +150,7 @@ class Replay:
             except _MISREAD:
                 raise RunError(
                     f"the log has a column of {name} whose type cannot be read; "
-                    f"run 'rowmill check', and then {RESET}"
+                    f"run 'rowmill check', and then {RESET_ADVICE}"
                 ) from None
             if logged[0].name is None:
                 raise _written_under("binlog_row_metadata", name)
@@ -166,7 +165,7 @@ class Replay:
         if self._is_xa:
             raise RunError(
                 f"an XA transaction wrote to {name}, and the log shows its rows before it is "
-                f"known whether they stay; write to the table without XA, and then {RESET}"
+                f"known whether they stay; write to the table without XA, and then {RESET_ADVICE}"
             )
         self._touched.add(name)
         at = 8 + (int.from_bytes(body[8:10], "little") if kind >= _FIRST_WITH_EXTRAS else 0)
@@ -176,7 +175,9 @@ class Replay:
         except PartialImageError:
             raise _written_under("binlog_row_image", name) from None
         except _MISREAD:
-            raise RunError(f"the log has a row of {name} that cannot be read; {RESET}") from None
+            raise RunError(
+                f"the log has a row of {name} that cannot be read; {RESET_ADVICE}"
+            ) from None
         entry: Entry = stamp, marks * (len(images) // len(marks)), images
         if unpacker.unreadable or name in self.reloads or name in self.revised:
             entry = self._until_read_again(unpacker, entry)
@@ -233,7 +234,7 @@ class Replay:
         elif self.prepared.pop(digest, verb) == b"COMMIT":
             raise RunError(
                 "an XA transaction that was prepared before the snapshot has committed, and its "
-                f"rows are in neither; {RESET}"
+                f"rows are in neither; {RESET_ADVICE}"
             )
 
     def _apply(self, text: bytes, database: str) -> list[str]:
@@ -262,7 +263,7 @@ class Replay:
 def _written_under(setting: str, table: str) -> RunError:
     return RunError(
         f"a change to {table} was logged under another {setting}, so its rows cannot be read; "
-        f"see that no session sets it or predates its change, and then {RESET}"
+        f"see that no session sets it or predates its change, and then {RESET_ADVICE}"
     )
 
 

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Final
 
-from rowmill_cdc.requirements import Unmet
+from rowmill_cdc import MissingSetting
 from rowmill_cdc_mysql.charsets import Charsets
 from rowmill_cdc_mysql.server import RefusedError, Server
 from rowmill_cdc_mysql.stream import DeniedError, Stream
-from rowmill_sql.mysql.catalog import quote
-from rowmill_sql.selection import Selection
+from rowmill_sql import Selection, mysql_quote
 
 _OLDEST_MYSQL: Final = (8, 0, 22)
 """Earlier ones leave YEAR out of the list of unsigned columns, which shifts the others."""
@@ -32,7 +31,7 @@ SELECT table_type, engine FROM information_schema.tables
 WHERE table_schema = %s AND table_name = %s"""
 
 
-def server_problems(server: Server) -> Iterator[Unmet | str]:
+def server_problems(server: Server) -> Iterator[MissingSetting | str]:
     variables, is_mariadb = server.variables, server.catalog.is_mariadb
     if "binlog_row_metadata" not in variables:
         yield "the server's log cannot name columns; upgrade to MariaDB 10.5 or MySQL 8.0.22"
@@ -47,7 +46,7 @@ def server_problems(server: Server) -> Iterator[Unmet | str]:
         if (value := variables.get(name, wanted)) != wanted:
             keep = "add it to the server's configuration and " * is_mariadb
             statement = f"SET {'GLOBAL' if is_mariadb else 'PERSIST'} {name} = '{wanted}'"
-            yield Unmet(
+            yield MissingSetting(
                 f"{name} is {value}, {harm}", statement, f"{keep}have all writers reconnect"
             )
     name = "log_replica_updates" if "log_replica_updates" in variables else "log_slave_updates"
@@ -84,10 +83,10 @@ def _in_configuration(problem: str, change: str) -> str:
     return f"{problem}; {change} [mysqld] in the server's configuration, and restart it"
 
 
-def _log_problems(server: Server) -> Iterator[Unmet | str]:
+def _log_problems(server: Server) -> Iterator[MissingSetting | str]:
     [(account,)] = server.fetch("SELECT CURRENT_USER()")
     user, _, host = account.rpartition("@")
-    grantee = f"{quote(user)}@{quote(host)}"
+    grantee = f"{mysql_quote(user)}@{mysql_quote(host)}"
     try:
         _, _, only, ignored = server.log_status()
         Stream(server.arguments, server.log_end()).close()
@@ -95,7 +94,7 @@ def _log_problems(server: Server) -> Iterator[Unmet | str]:
         if isinstance(error, RefusedError) and not error.is_denied:
             raise
         statement = f"GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {grantee}"
-        yield Unmet("the user may not read the binary log", statement)
+        yield MissingSetting("the user may not read the binary log", statement)
         return
     for name, databases in ("binlog_do_db", only), ("binlog_ignore_db", ignored):
         if databases:  # statements are filtered by the session's database, not by the table's
@@ -105,7 +104,7 @@ def _log_problems(server: Server) -> Iterator[Unmet | str]:
 
 def table_problems(
     server: Server, selections: Sequence[Selection], charsets: Charsets, *, ignore_cascades: bool
-) -> Iterator[Unmet | str]:
+) -> Iterator[MissingSetting | str]:
     logs_cascades = server.variables.get("innodb_native_foreign_keys") == "OFF"
     for selection in selections:
         assert selection.table is not None
@@ -119,20 +118,22 @@ def table_problems(
             continue
         if selection.table in server.catalog.without_snapshots:
             problem = f"{name} is a {engine} table, so its snapshot cannot be joined to the log"
-            yield Unmet(problem, f"ALTER TABLE {table} ENGINE = InnoDB")
+            yield MissingSetting(problem, f"ALTER TABLE {table} ENGINE = InnoDB")
         for field in selection.schema.fields:
             charset = (field.details.get("collation") or "binary").partition("_")[0]
             if charset not in charsets.readable:
                 problem = f"{name} holds text in {charset}, which cannot be read from the log"
-                yield Unmet(problem, f"ALTER TABLE {table} CONVERT TO CHARACTER SET utf8mb4")
+                yield MissingSetting(
+                    problem, f"ALTER TABLE {table} CONVERT TO CHARACTER SET utf8mb4"
+                )
         server.fetch("SET sql_mode = '', sql_quote_show_create = 1")
         definition = server.fetch(f"SHOW CREATE TABLE {table}")[0][1]
         if "/* mariadb-5.3 */" in definition:
             problem = f"{name} stores times in an old format, which the log does not describe"
-            yield Unmet(problem, f"ALTER TABLE {table} FORCE")
+            yield MissingSetting(problem, f"ALTER TABLE {table} FORCE")
         for constraint, reference, actions in _FOREIGN_KEY.findall(definition):
             if _CASCADE.search(actions) and not (ignore_cascades or logs_cascades):
-                yield Unmet(
+                yield MissingSetting(
                     f"the foreign key {constraint} of {name} has{actions}, whose changes the log "
                     "does not show. If it never fires, set 'ignore_cascades: true'",
                     f"ALTER TABLE {table} DROP FOREIGN KEY {constraint}, ADD {reference}",

@@ -7,13 +7,11 @@ import polars as pl
 
 from rowmill import Batch, Type
 from rowmill.toolkit import Mark
-from rowmill_cdc.gathering import change_batch
+from rowmill_cdc import change_batch
 from rowmill_cdc_mysql.cells import Read, cell
 from rowmill_cdc_mysql.charsets import Charsets
 from rowmill_cdc_mysql.table_map import LoggedColumn
-from rowmill_sql.catalog import SqlColumn
-from rowmill_sql.mysql.session import carried_values
-from rowmill_sql.selection import Selection
+from rowmill_sql import Selection, SqlColumn, mysql_values
 
 Image = list[Any]
 """A value for each selected column, and a spare place for those that are not selected."""
@@ -98,4 +96,4 @@ def batch_of(selection: Selection, entries: list[Entry]) -> Batch:
 def _series(column: SqlColumn, values: Sequence[Any]) -> pl.Series:
     if dtype := _NUMBERS.get(column.field.type):
         return column.carried(pl.Series(values=values, dtype=dtype))
-    return carried_values(column, pl.Series(values=values, dtype=pl.Binary))
+    return mysql_values(column, pl.Series(values=values, dtype=pl.Binary))

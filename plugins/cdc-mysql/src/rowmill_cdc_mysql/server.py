@@ -6,21 +6,17 @@ from functools import cached_property
 from typing import Any, Final
 
 import pymysql
-from pymysql.constants import COMMAND
 
 from rowmill import Context, RunError, TransientError
 from rowmill_cdc_mysql.locks import MOST_TABLES, holding, possible_locks
 from rowmill_cdc_mysql.position import Place
-from rowmill_sql.mysql.session import MysqlSession
-from rowmill_sql.selection import Request, find_tables
-from rowmill_sql.session import Failure
+from rowmill_sql import Failure, MysqlSession, Request, find_tables
 
 _SEARCH_SECONDS: Final = (2, 4, 8, 16)
 """How long it looks for a moment without commits, before each attempt at a lock."""
 _LOCK_SECONDS: Final = 300
 _DENIED, _LOCK_TIMEOUT = "1227", "1205"
 _START: Final = "START TRANSACTION WITH CONSISTENT SNAPSHOT"
-_MULTI_STATEMENTS_ON, _MULTI_STATEMENTS_OFF = b"\0\0", b"\1\0"
 _ANONYMOUS: Final = "SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'"
 
 
@@ -143,19 +139,14 @@ class Snapshot(Server):
 
     def _at_once(self, *statements: str) -> list[Any]:
         """Return each one's rows. With no round trips between them, a short pause is enough."""
-        self._set_option(_MULTI_STATEMENTS_ON)
+        self.connection.allow_multiple_statements(allowed=True)
         with self.connection.cursor() as cursor:
             cursor.execute("; ".join(statements))
             results = [cursor.fetchall()]
             while cursor.nextset():
                 results.append(cursor.fetchall())
-        self._set_option(_MULTI_STATEMENTS_OFF)
+        self.connection.allow_multiple_statements(allowed=False)
         return results
-
-    def _set_option(self, option: bytes) -> None:
-        self.connection._execute_command(COMMAND.COM_SET_OPTION, option)
-        with self.connection.watchdog:
-            self.connection._read_packet()
 
     def _under_lock(self, request: Request) -> Place | None:
         tables = [*map(self.qualified, find_tables(request, self.list_tables).values())]

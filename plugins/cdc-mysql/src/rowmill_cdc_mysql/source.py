@@ -3,8 +3,8 @@
 from contextlib import ExitStack, closing
 
 from rowmill import Context, JobError, Reader, component, option
-from rowmill_cdc.options import LogSource
-from rowmill_sql.url import dialect_of
+from rowmill_cdc import LogSource
+from rowmill_sql import MYSQL
 
 
 @component
@@ -23,7 +23,7 @@ class MysqlCdc(LogSource):
         from rowmill_cdc_mysql.reader import BinlogReader
         from rowmill_cdc_mysql.server import Server
 
-        if dialect_of(self.address) != "mysql":
+        if not MYSQL.accepts("mysql", self.address):
             raise JobError("'url' must start with mysql:// or mariadb://")
         with ExitStack() as stack:
             server = stack.enter_context(closing(Server(self.address, context)))

@@ -2,25 +2,22 @@
 
 import secrets
 import struct
-import time
 from contextlib import suppress
 from typing import Any, Final, NoReturn
 from zlib import crc32
 
 import pymysql
-from pymysql.constants import COMMAND
 
 from rowmill import RunError, TransientError
-from rowmill_cdc.requirements import RESET
+from rowmill.toolkit import RESET_ADVICE
 from rowmill_cdc_mysql.position import Place
-from rowmill_sql.mysql.connection import SETTINGS, connect
+from rowmill_sql import MYSQL_SETTINGS, mysql_connect
 
 _HEADER: Final = struct.Struct("<IBIIIH")
 """An event's time, type, server id, size, end and flags."""
 _ROTATE, _FORMAT = 4, 15
 _HEARTBEATS: Final = (27, 41)
 _HEARTBEAT_SECONDS: Final = 1
-_FULL_PACKET: Final = 2**24 - 1
 _OFFSET_LIMIT: Final = 2**32
 _CRC_BYTES: Final = 4
 _CRC_OF_WHOLE_EVENT: Final = 0x2144DF1C
@@ -28,7 +25,7 @@ _ARTIFICIAL: Final = 0x20
 _LOG_UNREADABLE: Final = 1236
 _DENIED: Final = (1045, 1227)
 # The names that MariaDB and MySQL read. Capability 4 asks MariaDB for its events unchanged.
-_HANDSHAKE: Final = f"""{SETTINGS}, @mariadb_slave_capability = 4,
+_HANDSHAKE: Final = f"""{MYSQL_SETTINGS}, @mariadb_slave_capability = 4,
     @master_binlog_checksum = @@global.binlog_checksum,
     @source_binlog_checksum = @@global.binlog_checksum,
     @master_heartbeat_period = {_HEARTBEAT_SECONDS * 10**9},
@@ -49,10 +46,8 @@ class Stream:
         self._number, self._offset, self._file = start
         self.file_created = 0
         self._has_checksums = False
-        self._buffer, self._at = b"", 0
-        self._silence = 0.0
         self._patience: int = 3 * arguments["connect_timeout"]
-        self._connection = connect(arguments)
+        self._connection = mysql_connect(arguments)
         try:
             self._request(start)
             while not self.file_created:
@@ -67,10 +62,9 @@ class Stream:
         request = struct.pack("<IHI", start.offset, 0, replica_id) + start.file.encode()
         try:
             self._connection.query(_HANDSHAKE)
-            self._connection._execute_command(COMMAND.COM_BINLOG_DUMP, request)
+            self._packets = self._connection.binlog_packets(request, self._patience)
         except pymysql.Error as error:
             raise _lost(str(error)) from None
-        self._socket = self._connection._sock
 
     @property
     def place(self) -> Place:
@@ -84,18 +78,16 @@ class Stream:
 
     @property
     def is_drained(self) -> bool:
-        return self._at == len(self._buffer)
+        return bool(self._packets.is_drained)
 
     def next(self, seconds: float | None = None) -> Event | None:
         """Return the next event, or None if none begins in so many seconds."""
-        buffer, at = self._buffer, self._at + 4
-        size = int.from_bytes(buffer[at - 4 : at - 1], "little")
-        if at + size <= len(buffer) and size < _FULL_PACKET:
-            packet, self._at = buffer[at : at + size], at + size
-        elif self.is_drained and seconds is not None and not self._await(seconds):
+        try:
+            packet: bytes | None = self._packets.next(seconds)
+        except pymysql.Error as error:
+            raise _lost(error.args[1]) from None
+        if packet is None:
             return None
-        else:
-            packet = self._packet()
         if packet[0]:
             self._fail(packet)
         stamp, kind, _, size, end, flags = _HEADER.unpack_from(packet, 1)
@@ -110,7 +102,7 @@ class Stream:
             self._offset = max(self._offset, end)
             return kind, stamp, flags, b""
         if self._has_checksums and crc32(packet[1:]) != _CRC_OF_WHOLE_EVENT:
-            raise RunError(f"the binary log {self._file} is damaged; {RESET}")
+            raise RunError(f"the binary log {self._file} is damaged; {RESET_ADVICE}")
         if end and not flags & _ARTIFICIAL:
             self._offset += (end - self._offset) % _OFFSET_LIMIT
         elif not flags & _ARTIFICIAL:  # newer MariaDB gives the end only of whole transactions
@@ -125,41 +117,6 @@ class Stream:
         self._number, self._offset, self._file = place
         self.file_created = 0
 
-    def _packet(self) -> bytes:
-        parts = []
-        while True:
-            size = int.from_bytes(self._take(4)[:3], "little")
-            parts.append(self._take(size))
-            if size < _FULL_PACKET:
-                return b"".join(parts)
-
-    def _take(self, size: int) -> bytes:
-        parts = []
-        while True:
-            parts.append(part := self._buffer[self._at : self._at + size])
-            self._at += len(part)
-            if not (size := size - len(part)):
-                return b"".join(parts)
-            while not self._await(self._patience):  # until it gives up
-                pass
-
-    def _await(self, seconds: float) -> bool:
-        started = time.monotonic()
-        try:
-            self._socket.settimeout(max(seconds, 0.001))
-            self._buffer, self._at = self._socket.recv(2**18), 0
-        except TimeoutError:
-            self._silence += time.monotonic() - started
-            if self._silence >= self._patience:
-                raise _lost(f"the server has not answered for {self._patience} s") from None
-            return False
-        except OSError as error:
-            raise _lost(str(error)) from None
-        if not self._buffer:
-            raise _lost("the server closed the connection")
-        self._silence = 0
-        return True
-
     def _fail(self, packet: bytes) -> NoReturn:
         code, text = int.from_bytes(packet[1:3], "little"), packet[9:].decode(errors="replace")
         if packet[0] != 0xFF:
@@ -169,7 +126,7 @@ class Stream:
         if code == _LOG_UNREADABLE and "same server_" not in text:
             raise RunError(
                 f"the binary log cannot be read on from {self._file}, as when it was purged "
-                f"({text}); {RESET}"
+                f"({text}); {RESET_ADVICE}"
             )
         raise _lost(text)
 

@@ -9,7 +9,7 @@ import attrs
 
 from rowmill import Schema
 from rowmill_cdc_postgres.server import Server
-from rowmill_sql.selection import Selection
+from rowmill_sql import Selection
 
 _PARTS: Final = """
 WITH RECURSIVE tree (root, part) AS (

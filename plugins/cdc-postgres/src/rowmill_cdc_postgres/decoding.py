@@ -5,16 +5,16 @@ from typing import Final
 
 import polars as pl
 
+import rowmill_cdc as cdc
 from rowmill import Batch, Op, Type, column_dtype
 from rowmill.toolkit import Mark
-from rowmill_cdc import gathering
 from rowmill_cdc_postgres import pgoutput
 from rowmill_cdc_postgres.passes import Treatment
 from rowmill_cdc_postgres.pgoutput import Relation
 from rowmill_cdc_postgres.server import Server
-from rowmill_sql.catalog import SqlColumn
+from rowmill_sql import SqlColumn
 
-_WHOLE: Final = (gathering.INSERT, gathering.UPDATE, gathering.BEFORE, gathering.DELETE)
+_WHOLE: Final = (cdc.INSERT, cdc.UPDATE, cdc.BEFORE, cdc.DELETE)
 _KEY_ONLY: Final = (*_WHOLE[:2], Mark(Op.BEFORE, key_only=True), Mark(Op.DELETE, key_only=True))
 _MARK_NUMBER: Final = (pl.col("kind") != pgoutput.INSERT).cast(pl.UInt8) + (
     pl.col("is_old").cast(pl.UInt8) + (pl.col("kind") == pgoutput.DELETE).cast(pl.UInt8)
@@ -47,7 +47,7 @@ class Decoder:
         for name, (expression, inputs) in self.table.generated.items():
             if name not in texts:
                 texts[name] = self._generated(name, expression, inputs, texts, images)
-        return gathering.change_batch(
+        return cdc.change_batch(
             self.table.schema,
             (self._carried(c, texts[c.field.name]) for c in self.table.selection.columns),
             self._marks(images),

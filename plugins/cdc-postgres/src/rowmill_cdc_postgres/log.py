@@ -7,8 +7,7 @@ from operator import itemgetter
 from typing import Final
 
 from rowmill import Batch, RowmillError, TransientError
-from rowmill_cdc.gathering import Gatherer
-from rowmill_cdc.timing import GATHER_SECONDS, RoundClock
+from rowmill_cdc import GATHER_SECONDS, Gatherer, RoundClock
 from rowmill_cdc_postgres import pgoutput
 from rowmill_cdc_postgres.catalog import Followed
 from rowmill_cdc_postgres.decoding import Decoder

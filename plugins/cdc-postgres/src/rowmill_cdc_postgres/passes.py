@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Final, NamedTuple
 
 from rowmill import Batch, Demand
-from rowmill_cdc.reloads import Reload, Share
+from rowmill_cdc import Reload, Share
 from rowmill_cdc_postgres.catalog import Attribute, Followed
 from rowmill_cdc_postgres.pgoutput import Relation, Sent
 from rowmill_cdc_postgres.position import Loaded, Position

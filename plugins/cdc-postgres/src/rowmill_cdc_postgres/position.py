@@ -6,8 +6,8 @@ from typing import Any, Final
 import msgspec
 
 from rowmill import RunError
-from rowmill_cdc.layouts import Layout
-from rowmill_cdc.requirements import RESET
+from rowmill.toolkit import RESET_ADVICE
+from rowmill_cdc import Layout
 from rowmill_cdc_postgres.catalog import Facts, Followed
 
 FORMAT_VERSION: Final = 1
@@ -96,7 +96,9 @@ class Position(msgspec.Struct, frozen=True, kw_only=True):
         except msgspec.ValidationError:
             position = None
         if position is None or position.version != FORMAT_VERSION:
-            raise RunError(f"its position is damaged, or from another version of rowmill; {RESET}")
+            raise RunError(
+                f"its position is damaged, or from another version of rowmill; {RESET_ADVICE}"
+            )
         return position
 
 

@@ -9,9 +9,8 @@ import attrs
 import msgspec
 
 from rowmill import Batch, Context, Demand, JobError, Reader, RunError, Schema, TransientError
-from rowmill.toolkit import Next
-from rowmill_cdc.requirements import RESET, require
-from rowmill_cdc.timing import RoundClock
+from rowmill.toolkit import RESET_ADVICE, Next
+from rowmill_cdc import RoundClock, require
 from rowmill_cdc_postgres import catalog, requirements
 from rowmill_cdc_postgres.catalog import Facts, Followed
 from rowmill_cdc_postgres.log import Log, overtaken
@@ -21,7 +20,7 @@ from rowmill_cdc_postgres.replication import Replication
 from rowmill_cdc_postgres.server import Server
 from rowmill_cdc_postgres.slot import Slot, default_name
 from rowmill_cdc_postgres.snapshot import Snapshot
-from rowmill_sql.selection import Request, find_tables
+from rowmill_sql import Request, find_tables
 
 
 class Piece(NamedTuple):
@@ -70,7 +69,7 @@ class LogReader(Reader):
         since = None if demand.since is None else Position.parse(demand.since)
         if self._goal is None and since:
             if self._is_named and since.slot != self._own_name:
-                raise JobError(f"the job has followed the slot {since.slot} so far; {RESET}")
+                raise JobError(f"the job has followed the slot {since.slot} so far; {RESET_ADVICE}")
             self.recall(demand.since)
             self._slot.verify(since.lsn)
             self._memberships = self._slot.memberships()
@@ -222,7 +221,7 @@ class LogReader(Reader):
         slot = Slot(self._server, stored.slot)
         facts = {"slot": slot.name, "position": lsn_text(stored.lsn)}
         if trouble := slot.trouble(stored.lsn):
-            return facts | {"problem": f"{trouble}; {RESET}"}
+            return facts | {"problem": f"{trouble}; {RESET_ADVICE}"}
         if state := slot.state():
             [(lag,)] = self._server.fetch(
                 "SELECT pg_size_pretty(%s::int8)", [state.log_end - stored.lsn]

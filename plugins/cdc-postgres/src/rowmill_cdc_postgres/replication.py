@@ -17,11 +17,11 @@ from psycopg.pq import DiagnosticField, ExecStatus
 from psycopg.pq.abc import PGresult
 
 from rowmill import RunError, TransientError
-from rowmill_cdc.requirements import RESET
-from rowmill_cdc_postgres.lifeline import Lifeline
+from rowmill.toolkit import RESET_ADVICE
+from rowmill_cdc_postgres.keepalive import Keepalive
 from rowmill_cdc_postgres.position import lsn_of, lsn_text
 from rowmill_cdc_postgres.server import LOCK_TIMEOUT, SET_FOR_SESSION, Server, lost
-from rowmill_sql.postgres.connection import LOST_CODES
+from rowmill_sql import POSTGRES_LOST_CODES
 
 # Heartbeats go on while an output stalls, so this ends only the stream of a process that is frozen.
 _SENDER_TIMEOUT: Final = "30s"
@@ -50,7 +50,7 @@ class Replication:
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._libpq.socket, selectors.EVENT_READ)
         self._using_libpq = threading.Lock()
-        self._lifeline: Lifeline | None = None
+        self._lifeline: Keepalive | None = None
         self._confirmed = 0
         self._silence, self._next_question = 0.0, server.answer_seconds / 2
         """For how long it has waited in vain, and at which point of that it asks again."""
@@ -106,7 +106,7 @@ class Replication:
         options = f"proto_version '1', publication_names '\"{slot}\"'"
         self._send(f'START_REPLICATION SLOT "{slot}" LOGICAL {lsn_text(lsn)} ({options})')
         self._result()
-        self._lifeline = Lifeline(self._libpq.socket, self._server.socket, self._send_status)
+        self._lifeline = Keepalive(self._libpq.socket, self._server.socket, self._send_status)
 
     def _send(self, command: str) -> None:
         with _translating():
@@ -203,9 +203,9 @@ def _failure_of(result: PGresult | None) -> RunError:
 
 def _failure(code: str, message: str) -> RunError:
     text = " ".join(message.partition("\n")[0].split()).rstrip(".")
-    if not code or code.startswith((*LOST_CODES, _IN_USE)):
+    if not code or code.startswith((*POSTGRES_LOST_CODES, _IN_USE)):
         return lost(text or "the server ended the stream")
     if code in _UNREADABLE:
-        return RunError(f"PostgreSQL cannot send its log: {text}; {RESET}")
+        return RunError(f"PostgreSQL cannot send its log: {text}; {RESET_ADVICE}")
     shown = f"error {code}; see its log" if code.startswith("22") else text  # it may quote a value
     return RunError(f"PostgreSQL cannot send its log: {shown}")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Final
 
 from rowmill import JobError
-from rowmill_cdc.requirements import Unmet
+from rowmill_cdc import MissingSetting
 from rowmill_cdc_postgres.catalog import Followed
 from rowmill_cdc_postgres.server import Server
 from rowmill_cdc_postgres.slot import Slot
@@ -60,12 +60,16 @@ def _unfit(server: Server, table: Followed) -> str | None:
     return None
 
 
-def unmet_by_tables(tables: Collection[Followed], full_images: Collection[str]) -> Iterator[Unmet]:
+def unmet_by_tables(
+    tables: Collection[Followed], full_images: Collection[str]
+) -> Iterator[MissingSetting]:
     for table in tables:
         name = table.schema.table
         for part in table.facts.parts:
             if not part.is_logged:
-                yield Unmet(f"{part.name} is unlogged", f"ALTER TABLE {part.name} SET LOGGED")
+                yield MissingSetting(
+                    f"{part.name} is unlogged", f"ALTER TABLE {part.name} SET LOGGED"
+                )
             if not table.schema.key:
                 why = (
                     f"{name} has no primary key, so its updates would fail once it is published "
@@ -85,7 +89,7 @@ def unmet_by_tables(tables: Collection[Followed], full_images: Collection[str]) 
                     "would fail once it is published; make the column STORED"
                 )
             if why and part.identity != "full":
-                yield Unmet(why, f"ALTER TABLE {part.name} REPLICA IDENTITY FULL")
+                yield MissingSetting(why, f"ALTER TABLE {part.name} REPLICA IDENTITY FULL")
 
 
 def _has_virtual_column(table: Followed) -> bool:
@@ -99,14 +103,18 @@ def unmet_by_server(
     *,
     takes_snapshot: bool,
     allows_row_security: bool,
-) -> Iterator[Unmet]:
+) -> Iterator[MissingSetting]:
     [(level, user, may_replicate, slots, senders, slots_used, senders_used, may_create)] = (
         server.fetch(_SERVER)
     )
     if level != "logical":
-        yield Unmet(f"wal_level is {level}", "ALTER SYSTEM SET wal_level = logical", _RESTART)
+        yield MissingSetting(
+            f"wal_level is {level}", "ALTER SYSTEM SET wal_level = logical", _RESTART
+        )
     if not may_replicate:
-        yield Unmet(f"the user {user} may not read the log", f"ALTER ROLE {user} REPLICATION")
+        yield MissingSetting(
+            f"the user {user} may not read the log", f"ALTER ROLE {user} REPLICATION"
+        )
     state = slot.state()
     for setting, allowed, needed in (
         ("max_replication_slots", slots, slots_used + (state is None) + takes_snapshot),
@@ -114,15 +122,19 @@ def unmet_by_server(
     ):
         if needed > allowed:
             statement = f"ALTER SYSTEM SET {setting} = {needed + 8}"
-            yield Unmet(f"{setting} is {allowed}, and {needed} are needed", statement, _RESTART)
+            yield MissingSetting(
+                f"{setting} is {allowed}, and {needed} are needed", statement, _RESTART
+            )
     [(owns_tables, hides_rows)] = server.fetch(_ACCESS, [[table.oid for table in tables]])
     if hides_rows and not allows_row_security:
         problem = (
             f"row-level security hides rows from {user} that the log would show, and "
             "'row_security' is not allow"
         )
-        yield Unmet(problem, f"ALTER ROLE {user} BYPASSRLS")
+        yield MissingSetting(problem, f"ALTER ROLE {user} BYPASSRLS")
     publication = slot.publication()
     if not (owns_tables and (publication.is_owned if publication else may_create)):
         for statement in slot.publishing(tables):
-            yield Unmet(f"{user} may not publish the tables, but an administrator may", statement)
+            yield MissingSetting(
+                f"{user} may not publish the tables, but an administrator may", statement
+            )

@@ -8,15 +8,19 @@ from typing import Any, Final
 import psycopg2
 
 from rowmill import Context, RunError, TransientError
-from rowmill_sql.postgres.connection import SETTINGS, conninfo, failure
-from rowmill_sql.postgres.session import PostgresSession
-from rowmill_sql.selection import Request
-from rowmill_sql.watchdog import CONNECT_SECONDS
+from rowmill_sql import (
+    CONNECT_SECONDS,
+    POSTGRES_SETTINGS,
+    PostgresSession,
+    Request,
+    postgres_conninfo,
+    postgres_failure,
+)
 
 SET_FOR_SESSION: Final = """
 SELECT set_config(name, value, false) FROM unnest(%s::text[], %s::text[]) AS wanted (name, value)
 WHERE current_setting(name, true) IS NOT NULL"""
-_SETTINGS: Final = SETTINGS | {"idle_session_timeout": "0"}
+_SETTINGS: Final = POSTGRES_SETTINGS | {"idle_session_timeout": "0"}
 LOCK_TIMEOUT: Final = "set a longer wait in 'url', as in ?options=-c%20lock_timeout%3D1h"
 _LOCK_SECONDS: Final = 300
 _BEHIND_MIGRATION: Final = "SET lock_timeout = '1s'"
@@ -38,7 +42,7 @@ class Server:
         self._url, self._context = url, context
         self._has_snapshot = False
         self.session = PostgresSession(url, context)
-        self.conninfo = conninfo(url, context.directory)
+        self.conninfo = postgres_conninfo(url, context.directory)
         self.version: int = self.session.connection.server_version
         self.quote = self.session.quote
         self.note = context.note
@@ -64,7 +68,7 @@ class Server:
         try:
             yield
         except psycopg2.Error as error:
-            failed = failure(error)
+            failed = postgres_failure(error)
             if failed.is_transient:
                 raise lost(failed.text) from None
             if error.pgcode == _LOCKED_OUT and self._has_snapshot:

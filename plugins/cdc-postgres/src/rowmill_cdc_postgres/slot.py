@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Final, NamedTuple
 
 from rowmill import Context, RunError, TransientError
-from rowmill_cdc.requirements import RESET
+from rowmill.toolkit import RESET_ADVICE
 from rowmill_cdc_postgres.catalog import Followed
 from rowmill_cdc_postgres.position import lsn_text
 from rowmill_cdc_postgres.server import Server
@@ -157,4 +157,4 @@ class Slot:
 
 
 def _gap(trouble: str) -> RunError:
-    return RunError(f"{trouble}, so changes may be missing; {RESET}")
+    return RunError(f"{trouble}, so changes may be missing; {RESET_ADVICE}")

@@ -8,7 +8,7 @@ from rowmill import Batch, TransientError
 from rowmill_cdc_postgres.catalog import Followed
 from rowmill_cdc_postgres.replication import Replication
 from rowmill_cdc_postgres.server import Server
-from rowmill_sql.selection import Request
+from rowmill_sql import Request
 
 _BOUNDS: Final = "SELECT pg_get_partition_constraintdef(%s)"
 

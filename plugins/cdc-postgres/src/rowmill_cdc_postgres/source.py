@@ -7,8 +7,8 @@ from typing import Literal
 import attrs
 
 from rowmill import Context, JobError, Reader, component, option
-from rowmill_cdc.options import LogSource
-from rowmill_sql.url import dialect_of
+from rowmill_cdc import LogSource
+from rowmill_sql import POSTGRES
 
 
 @component
@@ -36,7 +36,7 @@ class PostgresCdc(LogSource):
         from rowmill_cdc_postgres.reader import LogReader  # imports the driver
         from rowmill_cdc_postgres.server import Server
 
-        if dialect_of(self.address) != "postgresql":
+        if not POSTGRES.accepts("postgresql", self.address):
             raise JobError("'url' must start with postgresql://; for MySQL, use 'mysql_cdc'")
         request = attrs.evolve(self.request, allows_row_security=self.row_security == "allow")
         with ExitStack() as stack:

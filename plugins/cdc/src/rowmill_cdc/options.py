@@ -1,8 +1,7 @@
 """The options of every source that follows a database's log."""
 
 from rowmill import JobError, Source, component, option
-from rowmill_sql.exclusion import check_entries
-from rowmill_sql.selection import Request
+from rowmill_sql import Request, check_entries
 
 
 @component

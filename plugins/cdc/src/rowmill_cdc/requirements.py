@@ -1,14 +1,12 @@
 """What a server must allow, and what to do when its log no longer serves."""
 
 from collections.abc import Iterable
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 from rowmill import JobError
 
-RESET: Final = "run 'rowmill reset' to load everything again"
 
-
-class Unmet(NamedTuple):
+class MissingSetting(NamedTuple):
     """A setting or grant that is missing, and the statement that supplies it."""
 
     problem: str
@@ -21,7 +19,7 @@ class Unmet(NamedTuple):
         return f"{self.problem}; {steps}: {self.statement};"
 
 
-def require(unmet: Iterable[Unmet | str]) -> None:
+def require(unmet: Iterable[MissingSetting | str]) -> None:
     """Report everything that is missing at once."""
     if problems := dict.fromkeys(map(str, unmet)):
         raise JobError(*problems)

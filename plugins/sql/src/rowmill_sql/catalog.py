@@ -14,7 +14,7 @@ OWN_PREFIX: Final = "_rowmill_"
 
 
 @attrs.frozen
-class Table:
+class SqlTable:
     """A table or view, under the names that the database has for it."""
 
     name: str
@@ -46,7 +46,7 @@ class SqlColumn:
 
 
 @attrs.frozen
-class Description:
+class TableDescription:
     """A table's columns and primary key."""
 
     columns: list[SqlColumn]

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Final
 
 from rowmill import JobError, did_you_mean
-from rowmill_sql.catalog import Table
+from rowmill_sql.catalog import SqlTable
 
 _SHORT_PATTERN: Final = 4
 """With so few letters, one less or another makes another word, not a misspelling."""
@@ -18,7 +18,7 @@ def check_entries(exclude: Collection[str], tables: Collection[str]) -> None:
         raise JobError("'exclude' has an empty entry; fill it in or remove it")
 
 
-def matching(entry: str, tables: Collection[Table]) -> list[Table]:
+def matching(entry: str, tables: Collection[SqlTable]) -> list[SqlTable]:
     """Return the tables that a name or pattern stands for, with or without their schema."""
     if exact := [table for table in tables if entry in _spellings(table)]:
         return exact
@@ -27,21 +27,23 @@ def matching(entry: str, tables: Collection[Table]) -> list[Table]:
 
 
 def without_excluded(
-    selected: dict[str, Table], exclude: Collection[str], listed: Collection[Table]
-) -> dict[str, Table]:
+    selected: dict[str, SqlTable], exclude: Collection[str], listed: Collection[SqlTable]
+) -> dict[str, SqlTable]:
     """Leave tables out. A misspelt entry would let its table through, so it stops the job."""
     matches = {entry: matching(entry, listed) for entry in exclude}
     excluded = {table for tables in matches.values() for table in tables}
     kept = {name: table for name, table in selected.items() if table not in excluded}
     unmatched = (entry for entry, tables in matches.items() if not tables)
-    if problems := [problem for entry in unmatched if (problem := _doubt(entry, kept))]:
+    if problems := [
+        problem for entry in unmatched if (problem := _misspelling_problem(entry, kept))
+    ]:
         raise JobError(*problems)
     if not kept:
         raise JobError("'exclude' leaves no table to read; narrow it")
     return kept
 
 
-def _doubt(entry: str, kept: dict[str, Table]) -> str | None:
+def _misspelling_problem(entry: str, kept: dict[str, SqlTable]) -> str | None:
     if "*" not in entry and "?" not in entry:
         hint = did_you_mean(entry, kept) or "; correct or remove it"
         return (
@@ -71,5 +73,5 @@ def _misspellings(pattern: str) -> Iterator[str]:
             yield from (before + after, f"{before}?{after}")
 
 
-def _spellings(table: Table) -> list[str]:
+def _spellings(table: SqlTable) -> list[str]:
     return [table.name, f"{table.namespace}.{table.name}"] if table.namespace else [table.name]

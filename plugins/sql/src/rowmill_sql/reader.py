@@ -7,7 +7,7 @@ from typing import Any
 from rowmill import Batch, Demand, Reader, Split
 from rowmill_sql.selection import Request
 from rowmill_sql.session import Session
-from rowmill_sql.sharing import split
+from rowmill_sql.splitting import Connect, split
 
 
 class SqlReader(Reader):
@@ -40,9 +40,9 @@ class SqlReader(Reader):
 class FullReader(SqlReader):
     """Keeps nothing from row to row, so workers can read in its place."""
 
-    def __init__(self, session: Session, request: Request, url: str) -> None:
+    def __init__(self, session: Session, request: Request, connect: Connect) -> None:
         super().__init__(session, request)
-        self._split = partial(split, url, session, request, list(self._selections.values()))
+        self._split = partial(split, connect, session, request, list(self._selections.values()))
 
     def estimate_bytes(self, partitions: Sequence[Any]) -> int:
         return sum(selection.size for selection in self._selections.values())

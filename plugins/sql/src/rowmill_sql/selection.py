@@ -10,7 +10,14 @@ import attrs
 
 from rowmill import JobError, Schema, Type, did_you_mean
 from rowmill.toolkit import ForeignKey, Index
-from rowmill_sql.catalog import OWN_PREFIX, Description, SqlColumn, Structure, Table, find_name
+from rowmill_sql.catalog import (
+    OWN_PREFIX,
+    SqlColumn,
+    SqlTable,
+    Structure,
+    TableDescription,
+    find_name,
+)
 from rowmill_sql.exclusion import without_excluded
 
 _ENDING: Final = re.compile(r";(?:[\s;]|--[^\n']*+)*+\Z")
@@ -37,7 +44,7 @@ class Request:
         return not self.query and any(map(is_wildcard, self.names))
 
     @property
-    def way_out(self) -> str:
+    def exclude_advice(self) -> str:
         """How a message about a table that the job cannot take goes on."""
         return ", or leave the table out with 'exclude'" if self.has_wildcard else ""
 
@@ -53,7 +60,7 @@ class Selection:
 
     name: str
     columns: Sequence[SqlColumn]
-    table: Table | None = None
+    table: SqlTable | None = None
     query: str | None = None
     where: str | None = None
     key: tuple[str, ...] = ()
@@ -89,11 +96,13 @@ class Selection:
         where = f"{enclosed(self.where)} AND {condition}" if self.where else condition
         return attrs.evolve(self, where=where)
 
-    def structured(self, dialect: str, found: Structure, tables: dict[str, Table]) -> "Selection":
+    def structured(
+        self, shared: Mapping[str, object], found: Structure, tables: dict[str, SqlTable]
+    ) -> "Selection":
         """Add what a copy needs, as far as its columns and the tables it refers to are read."""
         columns = []
         for column in self.columns:
-            details = {"dialect": dialect, **found.details.get(column.field.name, {})}
+            details = {**shared, **found.details.get(column.field.name, {})}
             columns.append(attrs.evolve(column, field=attrs.evolve(column.field, details=details)))
         read = {column.field.name for column in columns}
         names = {(table.namespace, table.name): name for name, table in tables.items()}
@@ -124,17 +133,17 @@ def is_wildcard(name: str) -> bool:
 
 
 def find_tables(
-    request: Request, list_tables: Callable[[str | None], Sequence[Table]]
-) -> dict[str, Table]:
+    request: Request, list_tables: Callable[[str | None], Sequence[SqlTable]]
+) -> dict[str, SqlTable]:
     """Return the requested tables by the names that they get in the job."""
-    schemas: dict[str | None, dict[str, Table]] = {}
+    schemas: dict[str | None, dict[str, SqlTable]] = {}
 
-    def listed(namespace: str | None) -> dict[str, Table]:
+    def listed(namespace: str | None) -> dict[str, SqlTable]:
         if namespace not in schemas:
             schemas[namespace] = {table.name: table for table in list_tables(namespace)}
         return schemas[namespace]
 
-    found: list[Table] = []
+    found: list[SqlTable] = []
     problems = []
     for wanted in request.names:
         home = wanted.removesuffix(".*") if wanted.endswith(".*") else request.namespace
@@ -169,7 +178,7 @@ def _readings(wanted: str, namespace: str | None) -> Iterator[tuple[str | None, 
         yield qualifier, name
 
 
-def standing_in(columns: Sequence[SqlColumn], table: Description) -> Description:
+def query_as_table(columns: Sequence[SqlColumn], table: TableDescription) -> TableDescription:
     """Describe a query's result as a table: with its key, and its times' precision."""
     declared = {(c.field.name, c.field.type): c.field.source_type for c in table.columns}
 
@@ -181,10 +190,10 @@ def standing_in(columns: Sequence[SqlColumn], table: Description) -> Description
         return attrs.evolve(column, field=attrs.evolve(field, source_type=source_type))
 
     has_key = {column.field.name for column in columns}.issuperset(table.key)
-    return Description(list(map(timed, columns)), table.key if has_key else ())
+    return TableDescription(list(map(timed, columns)), table.key if has_key else ())
 
 
-def narrowed(name: str, description: Description, wanted: Sequence[str]) -> Description:
+def narrowed(name: str, description: TableDescription, wanted: Sequence[str]) -> TableDescription:
     """Keep the wanted columns, and the key if it is all among them."""
     if not description.columns:
         raise JobError(f"{name} has no columns that this user can see; leave it out")
@@ -197,7 +206,7 @@ def narrowed(name: str, description: Description, wanted: Sequence[str]) -> Desc
         raise JobError(*(f"{name} has no column {m!r}{_hint(m, list(known))}" for m in missing))
     kept = {match: known[match] for match in matches.values() if match is not None}
     key = description.key if kept.keys() >= set(description.key) else ()
-    return Description(list(kept.values()), key)
+    return TableDescription(list(kept.values()), key)
 
 
 def _hint(wanted: str, known: list[str]) -> str:

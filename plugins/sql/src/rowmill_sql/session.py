@@ -11,9 +11,16 @@ import attrs
 from rowmill import Batch, Field, JobError, RunError, TransientError, Type
 from rowmill.toolkit import read_ahead
 from rowmill_sql.activity import Activity, lasting
-from rowmill_sql.catalog import Description, SqlColumn, Structure, Table
+from rowmill_sql.catalog import SqlColumn, SqlTable, Structure, TableDescription
 from rowmill_sql.exclusion import matching
-from rowmill_sql.selection import Request, Selection, enclosed, find_tables, narrowed, standing_in
+from rowmill_sql.selection import (
+    Request,
+    Selection,
+    enclosed,
+    find_tables,
+    narrowed,
+    query_as_table,
+)
 
 
 class Failure(NamedTuple):
@@ -46,6 +53,8 @@ class Session(ABC):
     driver_error: type[Exception]
     has_exact_types = True
     """Whether the catalog's types hold for every value, so that schemas are closed."""
+    enforces_types = True
+    """Whether the database refuses a value that does not fit its column's declared type."""
     as_text = "{}"
     """What to select so that any value can be read as a field of text."""
 
@@ -54,11 +63,11 @@ class Session(ABC):
         """Take the snapshot, under settings that make values independent of the server's."""
 
     @abstractmethod
-    def list_tables(self, namespace: str | None) -> Sequence[Table]:
+    def list_tables(self, namespace: str | None) -> Sequence[SqlTable]:
         """List a schema's tables and views. One that does not exist has none."""
 
     @abstractmethod
-    def describe_table(self, table: Table) -> Description: ...
+    def describe_table(self, table: SqlTable) -> TableDescription: ...
 
     @abstractmethod
     def describe_query(self, query: str) -> list[SqlColumn]: ...
@@ -81,10 +90,10 @@ class Session(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def structure(self, table: Table) -> Structure:
+    def structure(self, table: SqlTable) -> Structure:
         return Structure({}, [], [])
 
-    def parts(self, table: Table) -> Sequence[Table]:
+    def parts(self, table: SqlTable) -> Sequence[SqlTable]:
         """List the tables whose rows are read as this one's, such as its partitions."""
         return ()
 
@@ -103,14 +112,14 @@ class Session(ABC):
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
 
-    def qualified(self, table: Table) -> str:
+    def qualified(self, table: SqlTable) -> str:
         return ".".join(self.quote(name) for name in (table.namespace, table.name) if name)
 
-    def source(self, table: Table) -> str:
+    def source(self, table: SqlTable) -> str:
         """Return what follows FROM."""
         return self.qualified(table)
 
-    def locations(self, tables: Sequence[Table]) -> list[str]:
+    def locations(self, tables: Sequence[SqlTable]) -> list[str]:
         return [f"{self.address}/{self.qualified(table)}" for table in tables]
 
     def activity(self) -> Activity:
@@ -154,14 +163,17 @@ class Session(ABC):
         return list(read_ahead(produce, cancel=self.cancel))
 
     def select(self, request: Request) -> Iterator[Selection]:
+        shared: dict[str, object] = {"dialect": self.dialect}
+        if not self.enforces_types:
+            shared["is_enforced"] = False
         with self._planning("the database", "check 'url' and the user's grants"):
             self.begin(request)
         if request.query:
             with self._planning("the query", "correct 'query', which must be one SELECT"):
-                description = Description(self.describe_query(request.query))
+                description = TableDescription(self.describe_query(request.query))
             name = next(iter(request.names), "query")
             selection = self._selection(name, None, description, request)
-            yield selection.structured(self.dialect, Structure({}, [], []), {})
+            yield selection.structured(shared, Structure({}, [], []), {})
             return
         with self._planning("the list of tables", "check the user's grants"):
             tables = find_tables(request, self.list_tables)
@@ -178,14 +190,14 @@ class Session(ABC):
                 self._refuse_excluded_parts(name, table, request)
             if query := queries.get(table):
                 with self._planning(name, "correct its query, which must be one SELECT"):
-                    description = standing_in(self.describe_query(query), description)
+                    description = query_as_table(self.describe_query(query), description)
                 structure = structure._replace(details={})
             selection = self._selection(
                 name, table, description, attrs.evolve(request, query=query)
             )
-            yield selection.structured(self.dialect, structure, tables)
+            yield selection.structured(shared, structure, tables)
 
-    def _refuse_excluded_parts(self, name: str, table: Table, request: Request) -> None:
+    def _refuse_excluded_parts(self, name: str, table: SqlTable, request: Request) -> None:
         parts = self.parts(table) if request.exclude else ()
         if excluded := [part for entry in request.exclude for part in matching(entry, parts)]:
             raise JobError(
@@ -194,7 +206,7 @@ class Session(ABC):
             )
 
     def _selection(
-        self, name: str, table: Table | None, description: Description, request: Request
+        self, name: str, table: SqlTable | None, description: TableDescription, request: Request
     ) -> Selection:
         names = frozenset(column.field.name for column in description.columns)
         source_columns = names if description.is_complete else None

@@ -1,12 +1,13 @@
 """The `sql` source."""
 
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Literal
 
 from rowmill import Context, JobError, Reader, Source, component, option
-from rowmill_sql.dialects import open_session
 from rowmill_sql.exclusion import check_entries
 from rowmill_sql.incremental.options import Incremental
+from rowmill_sql.installed import session_class
 from rowmill_sql.reader import FullReader
 from rowmill_sql.selection import Request, is_wildcard
 
@@ -77,13 +78,15 @@ class Sql(Source):
             exclude=self.exclude,
             allows_row_security=self.row_security == "allow",
         )
+        url = self.url.strip()
+        connect = partial(session_class(url, context), url)
         with ExitStack() as stack:
-            session = stack.enter_context(closing(open_session(self.url, context)))
+            session = stack.enter_context(closing(connect(context)))
             if self.incremental:
                 from rowmill_sql.incremental.reader import CursorReader
 
                 reader: Reader = CursorReader(session, request, self.incremental, context)
             else:
-                reader = FullReader(session, request, self.url)
+                reader = FullReader(session, request, connect)
             stack.pop_all()
         return reader

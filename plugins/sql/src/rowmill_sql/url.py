@@ -1,6 +1,7 @@
-"""Database URLs as people spell them. No message here quotes one."""
+"""Parsing database URLs. No message here quotes one, since it may hold a password."""
 
 import re
+from pathlib import Path
 from typing import Final
 from urllib.parse import unquote
 
@@ -9,25 +10,23 @@ import attrs
 from rowmill import JobError
 
 _SCHEME: Final = re.compile(r"(?:jdbc:)?([a-z][a-z\d_]*)(?:\+\w+)?://", re.IGNORECASE)
-_ALIASES: Final = {"postgres": "postgresql", "mariadb": "mysql", "sqlite3": "sqlite"}
-_LIBPQ_KEYWORDS: Final = re.compile(r"(?:^|\s)(?:host|hostaddr|dbname|service)\s*=")
-_SQLITE_SUFFIXES: Final = (".db", ".sqlite", ".sqlite3")
 _HOSTS: Final = re.compile(r"(?:(?:\[[^\]]*\]|[^:,\[]*)(?::\d*)?(?:,|$))*+")
 
 
-def dialect_of(url: str) -> str:
-    if scheme := _SCHEME.match(url):
-        return _ALIASES.get(scheme[1].lower(), scheme[1].lower())
-    if _LIBPQ_KEYWORDS.search(url):
-        return "postgresql"
-    if url.lower().endswith(_SQLITE_SUFFIXES) and "@" not in url:
-        return "sqlite"
-    if url.lower().endswith(".duckdb") and "@" not in url:
-        return "duckdb"
-    raise JobError(
-        "'url' is not a database URL; write it as postgresql://user:password@host/database, "
-        "mysql://user:password@host/database or sqlite:///file.sqlite"
-    )
+def scheme_of(url: str) -> str | None:
+    """Return a URL's scheme in lower case, without "jdbc:" or a driver's name."""
+    scheme = _SCHEME.match(url)
+    return scheme[1].lower() if scheme else None
+
+
+def database_path(url: str, directory: Path) -> Path:
+    """Return the file that a URL names: relative after three slashes, absolute after four."""
+    rest = after_scheme(url)
+    name = url if rest is None else rest.partition("?")[0].removeprefix("/").removeprefix("file:")
+    if name in ("", ":memory:"):
+        raise JobError(f"'url' names no file; write it as {scheme_of(url)}:///path/to/file")
+    path = directory / Path(name).expanduser()
+    return (path if path.exists() else directory / Path(unquote(name)).expanduser()).resolve()
 
 
 def after_scheme(url: str) -> str | None:

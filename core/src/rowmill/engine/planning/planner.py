@@ -187,6 +187,7 @@ class Planner:
 
     def _context(self, part: Part, on_bad_row: Callable[[BadRow], None]) -> Context:
         context = Context(job=self._job.name, directory=self._job.directory, on_bad_row=on_bad_row)
+        context.registry = self._job.registry
         self._announce_notes(part, context)
         self._contexts.append((part, context))
         return context

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Final
 
 from rowmill import Context, Type
-from rowmill_sql.destination.database import Blueprint, Database, Reference
+from rowmill_sql.destination.database import Database, NewTable, Reference
 from rowmill_sql.destination.replay import Replay
 from rowmill_sql.destination.targets import Layout, Target
 
@@ -37,16 +37,16 @@ class Builder:
     def build(self, *, fills: bool) -> Mapping[str, str]:
         """Return the name that each table has for now, by the name that it is to have."""
         db = self._db
-        blueprints = [self._blueprint(replay) for replay in self._replays]
-        for replay, blueprint in zip(self._replays, blueprints, strict=True):
-            with db.explaining(f"making {blueprint.name}"):
-                self._make(replay, blueprint, fills)
+        new_tables = [self._new_table(replay) for replay in self._replays]
+        for replay, new_table in zip(self._replays, new_tables, strict=True):
+            with db.explaining(f"making {new_table.name}"):
+                self._make(replay, new_table, fills)
                 self._index(replay)
             is_copy = any("dialect" in field.details for field in replay.layout.fields.values())
             if is_copy and not replay.target.existing:
                 self._context.note(_NOT_COPIED)
-        for replay, blueprint in zip(self._replays, blueprints, strict=True):
-            for reference in blueprint.references:
+        for replay, new_table in zip(self._replays, new_tables, strict=True):
+            for reference in new_table.references:
                 parent = self._new.get(reference.parent)
                 if not db.add_reference(
                     replay.table, reference, parent.table if parent else reference.parent
@@ -67,23 +67,23 @@ class Builder:
                 self._left_out(target, "foreign key", reference.columns)
         return added
 
-    def _make(self, replay: Replay, blueprint: Blueprint, fills: bool) -> None:
+    def _make(self, replay: Replay, new_table: NewTable, fills: bool) -> None:
         db = self._db
-        if fills and db.is_server and replay.is_plain() and db.adopt(replay.stage, blueprint):
+        if fills and db.is_server and replay.is_plain() and db.adopt(replay.stage, new_table):
             replay.table = replay.stage
             self.adopted.append(replay.stage)
         else:
-            replay.table = f"{replay.stage}_new" if db.is_server else blueprint.name
-            db.create(replay.table, blueprint)
+            replay.table = f"{replay.stage}_new" if db.is_server else new_table.name
+            db.create(replay.table, new_table)
             if fills:
                 db.check_references(wanted=False)
                 replay.write()
-        if blueprint.counters:
-            db.continue_counters(replay.table, db.table(replay.table), blueprint.counters)
+        if new_table.counters:
+            db.continue_counters(replay.table, db.table(replay.table), new_table.counters)
 
-    def _blueprint(self, replay: Replay) -> Blueprint:
+    def _new_table(self, replay: Replay) -> NewTable:
         layout = replay.layout
-        return Blueprint(
+        return NewTable(
             name=replay.target.name,
             columns=list(layout.columns.values()),
             key=layout.key,

@@ -88,7 +88,7 @@ def integer_bounds(field: Field) -> tuple[int, int]:
 
 def is_declared(field: Field) -> bool:
     """Say whether a field's type is a promise. If not, as from a file, only values can tell."""
-    is_enforced = field.details.get("dialect") not in (None, "sqlite")
+    is_enforced = "dialect" in field.details and field.details.get("is_enforced", True)
     return bool(field.source_type and is_enforced) or field.length is not None
 
 

@@ -14,9 +14,9 @@ from rowmill_sql.destination.columns import (
     same_type,
     whole_digits,
 )
-from rowmill_sql.destination.database import Database, Existing
+from rowmill_sql.destination.database import Database, ExistingTable
 from rowmill_sql.destination.drift import Drift, Retype
-from rowmill_sql.destination.state import Filled
+from rowmill_sql.destination.state import FilledColumn
 from rowmill_sql.destination.targets import Action, Target
 
 _KEEP = "set 'removed_columns' to keep"
@@ -26,7 +26,7 @@ class Comparison:
     """It is told each column's fate, and gathers the drift and the problems."""
 
     def __init__(
-        self, db: Database, target: Target, existing: Existing, *, is_truncated: bool
+        self, db: Database, target: Target, existing: ExistingTable, *, is_truncated: bool
     ) -> None:
         self._db, self._target, self._existing = db, target, existing
         self._is_refilled = target.action is Action.REFILL
@@ -37,7 +37,7 @@ class Comparison:
         self._unfilled: set[str] = set()
         self.drift = Drift(columns=existing.columns, old_key=existing.key)
         present = {column.name for column in existing.columns}
-        self.still_filled: dict[str, Filled] = {
+        self.still_filled: dict[str, FilledColumn] = {
             name: filled for name, filled in target.filled.items() if name in present
         }
 
@@ -181,7 +181,7 @@ class Comparison:
 
     def conclude(self) -> list[str]:
         self._follow_uniques()
-        return [*self._problems, *self._hindrances()]
+        return [*self._problems, *self._obstacles()]
 
     def _follow_uniques(self) -> None:
         target = self._target
@@ -199,7 +199,7 @@ class Comparison:
                 fault = f"({', '.join(index.columns)}) is unique here, but not in the source"
                 self._ask(fault, Alteration(dropped_uniques=[index]))
 
-    def _hindrances(self) -> Iterator[str]:
+    def _obstacles(self) -> Iterator[str]:
         """Say what keeps the job from altering its own table."""
         db, target, drift = self._db, self._target, self.drift
         can_empty = target.can_empty(db)

@@ -36,7 +36,7 @@ class Reference:
 
 
 @attrs.frozen(kw_only=True)
-class Existing:
+class ExistingTable:
     """A table that is there."""
 
     columns: Sequence[TargetColumn]
@@ -44,8 +44,9 @@ class Existing:
     is_marked: bool = False
     identity: str = ""
     """What the database tells it by, if not by its name."""
-    definition: str = ""
-    """A text that changes when anything is attached to the table that a swap would lose."""
+    definition: str | None = None
+    """A text that changes when someone adds an index, a grant or anything else that dropping the
+    table would lose. With None, the table is never dropped: only its rows are replaced."""
     referrers: frozenset[str] = frozenset()
     """The tables that have a foreign key to it."""
     has_triggers: bool = False
@@ -56,7 +57,7 @@ class Existing:
 
 
 @attrs.frozen(kw_only=True)
-class Blueprint:
+class NewTable:
     """A table to be made."""
 
     name: str
@@ -80,10 +81,22 @@ class Database(ABC):
     """Whether column names that differ in letter case are the same."""
     takes_bulk: ClassVar[bool] = False
     """Whether `insert` may leave out a stage's last columns, and run beside another."""
+    has_zoned_times: ClassVar[bool] = False
+    """Whether it has a time of day with a zone. If not, such values are stored as text."""
+    references_by_name: ClassVar[bool] = False
+    """Whether a foreign key outlasts dropping its parent table and creating it again."""
     longest_name: ClassVar[int | None] = None
+    """The most bytes in the name of a table or column."""
     large_text: ClassVar[str] = "text"
+    """The column type for text of any length."""
     large_bytes: ClassVar[str] = "blob"
+    """The column type for at least a megabyte of bytes."""
+    state_table_options: ClassVar[str] = ""
+    """What follows the columns in the CREATE TABLE of the state table."""
+    placeholder: ClassVar[str] = "?"
+    """How the driver marks a parameter: ? or %s."""
     namespace: str
+    """The schema that holds the output's tables."""
 
     @abstractmethod
     def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
@@ -114,7 +127,7 @@ class Database(ABC):
         """List the schema's tables and views, and whether each is a table."""
 
     @abstractmethod
-    def describe(self, table: str) -> Existing: ...
+    def describe(self, table: str) -> ExistingTable: ...
 
     @abstractmethod
     def column_for(self, field: Field, key_parts: int = 0) -> TargetColumn:
@@ -125,7 +138,7 @@ class Database(ABC):
         """Add all of these rows, given in their carried forms, or none."""
 
     @abstractmethod
-    def create(self, name: str, blueprint: Blueprint) -> None: ...
+    def create(self, name: str, new_table: NewTable) -> None: ...
 
     def fold(self, table: str) -> str:
         """Return what two names of the same table have in common."""
@@ -145,7 +158,7 @@ class Database(ABC):
 
     def with_parameters(self, sql: str, table: str, *values: Any) -> list[tuple[Any, ...]]:
         """Run a statement that has {} for a table's name and ? for each value."""
-        if self.is_server:
+        if self.placeholder == "%s":
             sql, table = sql.replace("?", "%s"), table.replace("%", "%%")
         return self.fetch(sql.format(table), values)
 
@@ -156,9 +169,9 @@ class Database(ABC):
     def declaration(self, column: TargetColumn) -> str:
         return f"{self.quote(column.name)} {column.sql}" + ("" if column.nullable else " NOT NULL")
 
-    def table_body(self, blueprint: Blueprint) -> list[str]:
-        key = [f"PRIMARY KEY ({self.listed(blueprint.key)})"] if blueprint.key else []
-        return [*map(self.declaration, blueprint.columns), *key]
+    def table_body(self, new_table: NewTable) -> list[str]:
+        key = [f"PRIMARY KEY ({self.listed(new_table.key)})"] if new_table.key else []
+        return [*map(self.declaration, new_table.columns), *key]
 
     def reference_clause(self, reference: Reference, parent: str) -> str:
         return (
@@ -197,10 +210,13 @@ class Database(ABC):
         """Prepare for reading so many ranges of a stage, and for searching these columns."""
         return
 
+    def rename_stage(self, name: str, new_name: str) -> None:
+        self.fetch(f"ALTER TABLE {self.stage(name)} RENAME TO {self.quote(new_name)}")
+
     def empty_stage(self, name: str) -> None:
         self.fetch(f"DELETE FROM {self.stage(name)}")
 
-    def adopt(self, stage: str, blueprint: Blueprint) -> bool:
+    def adopt(self, stage: str, new_table: NewTable) -> bool:
         """Turn a stage into a table where it stands, if the database can."""
         return False
 
@@ -221,7 +237,7 @@ class Database(ABC):
         """List each view's name and text."""
         return []
 
-    def statements(self, table: str, existing: Existing, alteration: Alteration) -> list[str]:
+    def statements(self, table: str, existing: ExistingTable, alteration: Alteration) -> list[str]:
         """Spell an alteration as a user would run it."""
         start = f"ALTER TABLE {self.shown(table)}"
         found = [self.dropping_unique(table, index) for index in alteration.dropped_uniques]
@@ -261,7 +277,7 @@ class Database(ABC):
                 using = " USING NULL"
             yield f"ALTER COLUMN {name} TYPE {new.sql}{using}"
 
-    def alter(self, table: str, existing: Existing, alteration: Alteration) -> None:
+    def alter(self, table: str, existing: ExistingTable, alteration: Alteration) -> None:
         if alteration.empties:
             self.fetch(f"DELETE FROM {self.table(table)}")
         for statement in self.statements(table, existing, alteration):

@@ -16,6 +16,7 @@ from rowmill_sql.destination.staging import Borrow
 from rowmill_sql.destination.targets import Action, Target
 
 MOST_FIELDS: Final = 1500
+_PIECE: Final = "_rowmill_piece"
 _PIECE_BYTES: Final = 2**20
 _LARGEST_INTEGER: Final = 2**63
 
@@ -32,7 +33,7 @@ class Spooled:
 
 def spool_columns(db: Database) -> list[TargetColumn]:
     return [
-        TargetColumn("piece", db.large_bytes, Type.BYTES),
+        TargetColumn(_PIECE, db.large_bytes, Type.BYTES),
         TargetColumn(SEQUENCE, "bigint", Type.INTEGER),
     ]
 
@@ -80,7 +81,7 @@ class SpoolWriter(Writer):
 def spooled_batches(db: Database, spool: str, receipt: Spooled) -> Iterator[Batch]:
     for numbers, digest in receipt.batches:
         pieces = db.fetch(
-            f"SELECT piece FROM {db.stage(spool)} WHERE {SEQUENCE} "
+            f"SELECT {_PIECE} FROM {db.stage(spool)} WHERE {SEQUENCE} "
             f"BETWEEN {numbers[0]} AND {numbers[-1]} ORDER BY {SEQUENCE}"
         )
         data = b"".join(piece for (piece,) in pieces)

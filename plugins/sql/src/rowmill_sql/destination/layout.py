@@ -8,8 +8,8 @@ from rowmill import Field, JobError, Type
 from rowmill_sql.catalog import OWN_PREFIX, find_name
 from rowmill_sql.destination.columns import TargetColumn, is_declared
 from rowmill_sql.destination.comparison import Comparison
-from rowmill_sql.destination.database import Database, Existing
-from rowmill_sql.destination.state import Filled
+from rowmill_sql.destination.database import Database, ExistingTable
+from rowmill_sql.destination.state import FilledColumn
 from rowmill_sql.destination.targets import Action, Layout, Target
 
 
@@ -70,7 +70,7 @@ def lay_out(
     return Layout(columns, by_name, key, comparison.still_filled | filled, comparison.drift)
 
 
-def layout_without_rows(db: Database, target: Target, existing: Existing) -> Layout:
+def layout_without_rows(db: Database, target: Target, existing: ExistingTable) -> Layout:
     """For an open schema: with no row to write, the key is enough, or any one column."""
     wanted = {name.lower() for name in target.key}
     hints = {name.lower() for name in target.schema.names} | wanted
@@ -95,10 +95,10 @@ def _stop_for(target: Target, problems: Sequence[str]) -> None:
 
 def _filled(
     target: Target, field: Field, wanted: TargetColumn, column: str, *, is_new: bool
-) -> Filled:
+) -> FilledColumn:
     if not is_new and field.details.get("is_empty") and column in target.filled:
         return target.filled[column]
-    return Filled(
+    return FilledColumn(
         target.schema.origin(field.name),
         made=is_new or target.is_made(column),
         type=wanted.signature,
@@ -107,6 +107,6 @@ def _filled(
 
 
 def _portable(field: Field, db: Database) -> Field:
-    """Only PostgreSQL has a time of day with a zone."""
+    """Store a time of day with a zone as text, where the database has no such type."""
     is_zoned = field.type is Type.TIME and "with time zone" in (field.source_type or "")
-    return Field(field.name, Type.TEXT) if is_zoned and db.dialect != "postgresql" else field
+    return Field(field.name, Type.TEXT) if is_zoned and not db.has_zoned_times else field

@@ -23,7 +23,7 @@ from rowmill_sql.destination.bulk import BulkWriter
 from rowmill_sql.destination.columns import TargetColumn
 from rowmill_sql.destination.database import Database
 from rowmill_sql.destination.layout import lay_out, layout_without_rows, name_problems
-from rowmill_sql.destination.outlook import coming_alteration, leftovers
+from rowmill_sql.destination.plan_notes import coming_alteration, leftovers
 from rowmill_sql.destination.planning import decide, existing_key
 from rowmill_sql.destination.publishing import Publication
 from rowmill_sql.destination.replay import Replay
@@ -142,7 +142,7 @@ class SqlLoad(Load, CheckpointStore):
                     reconciles=self._reconciles,
                     resumes=self._resumes,
                 )
-                self._behind = {target.name for target in targets if self._foresee(target)}
+                self._behind = {target.name for target in targets if self._note_alterations(target)}
             self.is_behind = bool(self._behind)
             self._is_decided = True
 
@@ -152,7 +152,7 @@ class SqlLoad(Load, CheckpointStore):
         has_key = target.wanted_key or self._mode == "merge"
         return self._mode == "append" or (self._resumes and not (has_key or target.is_mirror))
 
-    def _foresee(self, target: Target) -> bool:
+    def _note_alterations(self, target: Target) -> bool:
         """Tell the user what will become of a table, and say whether that needs no rows."""
         statements, is_due = coming_alteration(self._db, target)
         for statement in statements:

@@ -96,7 +96,7 @@ def _referrers(target: Target) -> frozenset[str]:
 
 def _keep_tables_that_others_need(db: Database, targets: Sequence[Target]) -> None:
     """Tables that foreign keys tie together are all swapped, or all changed in place."""
-    while db.dialect != "sqlite":  # whose foreign keys go by name
+    while not db.references_by_name:
         swapped = {t.name: t for t in targets if t.existing and t.action is Action.BUILD}
         staying = [target for target in targets if target.action is not Action.BUILD]
         children = {name for target in staying for name in _referrers(target)}

@@ -11,7 +11,7 @@ from rowmill_sql.destination.building import Builder, counters
 from rowmill_sql.destination.database import Database
 from rowmill_sql.destination.migration import Migration
 from rowmill_sql.destination.replay import Replay
-from rowmill_sql.destination.state import Record, State, Written, digest
+from rowmill_sql.destination.state import Record, State, WrittenTable, digest
 from rowmill_sql.destination.targets import Action, Layout, Target
 
 
@@ -69,7 +69,7 @@ class Publication:
             built = self.builder.build(fills=not self._kept)
             earlier = state.record
             tables = earlier.tables | {
-                r.target.name: Written(
+                r.target.name: WrittenTable(
                     True,
                     columns=tuple(r.layout.columns),
                     lacks_rows=bool(self._kept) and r.target.is_lost,
@@ -173,10 +173,10 @@ class Publication:
             name, layout = target.name, layouts.get(target.name)
             if layout and name in new:
                 now = self._db.describe(name)
-                tables[name] = Written(
+                tables[name] = WrittenTable(
                     True,
                     now.identity,
-                    digest(now.definition),
+                    digest(now.definition or ""),
                     filled=layout.filled,
                     key=layout.key,
                     uniques=tuple(index.columns for index in now.indexes if index.unique),
@@ -187,19 +187,21 @@ class Publication:
                 if name in as_left:
                     now = self._db.describe(name)
                     tables[name] = replace(
-                        tables[name], identity=now.identity, definition=digest(now.definition)
+                        tables[name], identity=now.identity, definition=digest(now.definition or "")
                     )
             else:
                 tables.pop(name, None)
         return Record(tables, checkpoint)
 
-    def _written(self, target: Target, layout: Layout | None) -> Written:
+    def _written(self, target: Target, layout: Layout | None) -> WrittenTable:
         """Describe a table that stays, after a round that may have left it alone."""
         assert target.existing is not None
         filled = layout.filled if layout else dict(target.filled)
         if not (target.written and target.is_own):
             uniques = (index.columns for index in target.existing.indexes if index.unique)
-            return Written(False, filled=filled, uniques=tuple(filter(target.has_unique, uniques)))
+            return WrittenTable(
+                False, filled=filled, uniques=tuple(filter(target.has_unique, uniques))
+            )
         old = target.written
         gone = {index.columns for index in layout.drift.dropped_uniques} if layout else ()
         gained = self._references.get(target.name, ())

@@ -6,7 +6,7 @@ from typing import Final
 
 from rowmill_sql.destination.alteration import Alteration
 from rowmill_sql.destination.columns import TargetColumn
-from rowmill_sql.destination.database import Database, Existing
+from rowmill_sql.destination.database import Database, ExistingTable
 
 _TOKENS: Final = re.compile(
     r"""/\*.*?\*/|--[^\n]*|'(?:[^']|'')*'|"(?:[^"]|"")*"|`(?:[^`]|``)*`|\w+|.""", re.DOTALL
@@ -53,7 +53,7 @@ def _without_key(declaration: str, column: TargetColumn) -> str:
 def rebuild(
     db: Database,
     table: str,
-    existing: Existing,
+    existing: ExistingTable,
     alteration: Alteration,
     definition: str,
     indexes: Mapping[str, str],

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import attrs
 
 from rowmill import RunError, Type
-from rowmill_sql.destination.carrying import Carrier
 from rowmill_sql.destination.database import SEQUENCE, Database
+from rowmill_sql.destination.preserving import ValuePreserver
 from rowmill_sql.destination.staging import OPERATION, Kind, Receipt, Role, Span
 from rowmill_sql.destination.targets import Action, Layout, Target
 
@@ -61,7 +61,9 @@ class Replay:
         self._starts_empty = is_new or self._empties
         self._prunes = not self._starts_empty and (reconciles or self.replaces)
         self._is_needed = target.is_needed and not self._starts_empty
-        self._carrier = Carrier(db, target, layout) if self._empties and drift.carried else None
+        self._preserver = (
+            ValuePreserver(db, target, layout) if self._empties and drift.carried else None
+        )
         self._counts_pruned = reconciles and not self.replaces
         self.deleted = 0
         """How many rows went because the source no longer has them."""
@@ -132,12 +134,12 @@ class Replay:
             db.fetch(f"DELETE FROM {db.table(self.table)}")
 
     def save_carried(self) -> None:
-        if self._carrier:
-            self._carrier.save()
+        if self._preserver:
+            self._preserver.save()
 
     @property
     def loses_carried(self) -> bool:
-        return bool(self._carrier and not self._carrier.pairs)
+        return bool(self._preserver and not self._preserver.pairs)
 
     def write(self) -> None:
         self._refuse_confused_keys()
@@ -148,8 +150,8 @@ class Replay:
         else:
             for span in self._spans:
                 (self._apply_rows if span.kind is Kind.ROWS else self._patch)(span)
-        if self._carrier:
-            self._carrier.restore(self.table)
+        if self._preserver:
+            self._preserver.restore(self.table)
 
     def remove(self) -> None:
         """Delete from a table that others refer to, now that their rows have changed."""

@@ -66,8 +66,7 @@ def first_number(part: int, *, may_repeat: bool) -> int:
 def without_other_attempts(db: Database, stage: str, receipts: Sequence[Receipt]) -> str:
     """Leave only the rows of these receipts in a stage, under a name that no worker writes to."""
     closed = f"{stage}c"
-    new_name = db.quote(closed) if db.dialect == "postgresql" else db.stage(closed)
-    db.fetch(f"ALTER TABLE {db.stage(stage)} RENAME TO {new_name}")
+    db.rename_stage(stage, closed)
     [(found,)] = db.fetch(f"SELECT count(*) FROM {db.stage(closed)}")
     if int(found) > sum(receipt.rows for receipt in receipts):
         kept = (f"{SEQUENCE} BETWEEN {r.first} AND {r.first + r.rows - 1}" for r in receipts)

@@ -15,7 +15,7 @@ STATE_TABLE: Final = f"{OWN_PREFIX}state"
 FORMAT_VERSION: Final = 1
 
 
-class Filled(msgspec.Struct, frozen=True, array_like=True):
+class FilledColumn(msgspec.Struct, frozen=True, array_like=True):
     """One column that the output has written to."""
 
     origin: str | None
@@ -27,7 +27,7 @@ class Filled(msgspec.Struct, frozen=True, array_like=True):
     """Whether its field could not be null."""
 
 
-class Written(msgspec.Struct, frozen=True):
+class WrittenTable(msgspec.Struct, frozen=True):
     """One table that the output has written to."""
 
     made: bool
@@ -37,7 +37,7 @@ class Written(msgspec.Struct, frozen=True):
     columns: tuple[str, ...] = ()
     lacks_rows: bool = False
     """Whether it was dropped and made again, and is still to be filled."""
-    filled: dict[str, Filled] | None = None
+    filled: dict[str, FilledColumn] | None = None
     """By the column's name. An older record lacks this and the members after it."""
     key: tuple[str, ...] = ()
     uniques: tuple[tuple[str, ...], ...] = ()
@@ -49,7 +49,7 @@ class Written(msgspec.Struct, frozen=True):
 
 
 class Record(msgspec.Struct, frozen=True):
-    tables: dict[str, Written] = {}
+    tables: dict[str, WrittenTable] = {}
     checkpoint: str | None = None
     pending: "Record | None" = None
     """Where DDL commits by itself: what counts instead once the table `witness` is renamed."""
@@ -90,11 +90,10 @@ class State:
 
     def prepare(self, db: Database) -> None:
         if STATE_TABLE not in db.table_names():
-            suffix = " ENGINE InnoDB COLLATE utf8mb4_bin" if db.dialect == "mysql" else ""
             db.fetch(
                 f"CREATE TABLE IF NOT EXISTS {db.table(STATE_TABLE)} (name varchar(16) PRIMARY KEY,"
                 " job text NOT NULL, version integer NOT NULL, revision varchar(16) NOT NULL,"
-                f" record {db.large_text} NOT NULL){suffix}"
+                f" record {db.large_text} NOT NULL){db.state_table_options}"
             )
 
     def verify(self, db: Database) -> None:

@@ -11,9 +11,9 @@ from rowmill import Field, Schema
 from rowmill_sql.catalog import find_name
 from rowmill_sql.destination.alteration import TableIndex
 from rowmill_sql.destination.columns import TargetColumn
-from rowmill_sql.destination.database import Database, Existing
+from rowmill_sql.destination.database import Database, ExistingTable
 from rowmill_sql.destination.drift import Drift
-from rowmill_sql.destination.state import Filled, Written, digest
+from rowmill_sql.destination.state import FilledColumn, WrittenTable, digest
 
 Mode = Literal["replace", "append", "merge"]
 Removal = Literal["drop", "keep"]
@@ -35,7 +35,7 @@ class Layout:
     fields: Mapping[str, Field]
     key: tuple[str, ...]
     """The names of the columns that tell rows apart, if they are to be told apart."""
-    filled: dict[str, Filled]
+    filled: dict[str, FilledColumn]
     """What the state is to say of the columns after the round."""
     drift: Drift = attrs.field(factory=Drift)
 
@@ -47,8 +47,8 @@ class Target:
     schema: Schema
     name: str
     wanted_key: tuple[str, ...]
-    existing: Existing | None
-    written: Written | None
+    existing: ExistingTable | None
+    written: WrittenTable | None
     action: Action = Action.ADD
     key: tuple[str, ...] = ()
     """The fields that rows are merged by."""
@@ -68,7 +68,7 @@ class Target:
         if self.written and self.existing and self.written.filled is None:
             self.written = self._completed(self.written, self.existing)
 
-    def _completed(self, written: Written, existing: Existing) -> Written:
+    def _completed(self, written: WrittenTable, existing: ExistingTable) -> WrittenTable:
         """Work out what an older record does not say, from the table and its source."""
         present = [column.name for column in existing.columns]
         columns = {find_name(name, present): name for name in written.columns}
@@ -77,7 +77,7 @@ class Target:
         has_others_key = not is_as_left and _folded(self.wanted_key) < _folded(existing.key)
         return msgspec.structs.replace(
             written,
-            filled={c: Filled(name, written.made) for c, name in columns.items() if c},
+            filled={c: FilledColumn(name, written.made) for c, name in columns.items() if c},
             key=self.wanted_key if has_others_key else existing.key,
             uniques=tuple(
                 index.columns
@@ -102,7 +102,7 @@ class Target:
         return any(u and _folded(u) <= _folded(columns) for u in [*uniques, self.key])
 
     @property
-    def filled(self) -> Mapping[str, Filled]:
+    def filled(self) -> Mapping[str, FilledColumn]:
         """The columns of this very table that the job has written to."""
         if not self.written or self.written.made > self.is_own:
             return {}
@@ -119,7 +119,7 @@ class Target:
     def can_empty(self, db: Database) -> bool:
         """Say whether it can lose its rows and change shape, with no harm to what hangs on it."""
         if db.has_transactional_ddl or not (self.existing and self.written):
-            return not self.is_needed or db.dialect == "sqlite"
+            return not self.is_needed or db.references_by_name
         theirs = (r.signature not in self.written.references for r in self.existing.references)
         return not (self.is_needed or self.existing.has_triggers or any(theirs))
 
@@ -147,7 +147,8 @@ class Target:
         """Whether the job made it, and nobody has attached anything to it."""
         if not (self.is_own and self.existing and self.written):
             return False
-        return digest(self.existing.definition) == self.written.definition
+        definition = self.existing.definition
+        return definition is not None and digest(definition) == self.written.definition
 
 
 def _folded(names: Iterable[str]) -> set[str]:

@@ -9,8 +9,8 @@ import polars as pl
 
 from rowmill import Batch, Schema, Type
 from rowmill_sql.incremental.digests import Seen, digests_of
-from rowmill_sql.incremental.outline import Outline, cells, combined, form_of, identities
 from rowmill_sql.incremental.position import TablePosition
+from rowmill_sql.incremental.row_summary import RowSummary, cells, combined, form_of, identities
 
 
 @attrs.frozen
@@ -69,7 +69,7 @@ class Migration:
         needed = seen.rows if self.change else 0
         return Comparison(digests, seen, lambda _compared: needed)
 
-    def by_outline(self) -> Comparison | None:
+    def by_summary(self) -> Comparison | None:
         """Compare the cursor, the key, and the other columns that are as they were."""
         if (outline := self.since.outline) is None:
             return None
@@ -96,7 +96,7 @@ class Migration:
         digests = partial(identities, names=present, secret=secret)
         return Comparison(digests, outline.identities, proof, caveat)
 
-    def _proof(self, outline: Outline, names: Mapping[str, str], compared: int) -> int:
+    def _proof(self, outline: RowSummary, names: Mapping[str, str], compared: int) -> int:
         """A cursor or key with a new name or type may also have new values."""
         was_zoned = outline.forms[self.since.cursor].startswith(Type.TIMESTAMPTZ.value)
         if was_zoned != (self.schema.by_name[self.cursor].type is Type.TIMESTAMPTZ):

@@ -5,12 +5,11 @@ from typing import Any, Final
 
 import msgspec
 
-from rowmill import RunError
+from rowmill.toolkit import read_versioned
 from rowmill_sql.incremental.digests import Seen
-from rowmill_sql.incremental.outline import Outline
+from rowmill_sql.incremental.row_summary import RowSummary
 
 FORMAT_VERSION: Final = 1
-RESET: Final = "run 'rowmill reset' to load everything again"
 
 Value = int | datetime
 """A cursor's value. A time has no zone; where the column has one, it is in UTC."""
@@ -45,7 +44,7 @@ class TablePosition(msgspec.Struct, frozen=True, kw_only=True):
     """The rows from the floor on, and those without a usable cursor."""
     top_key: tuple[str, int] | None = None
     """Their key's name and highest value, if it is one integer that no step protects."""
-    outline: Outline | None = None
+    outline: RowSummary | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -59,14 +58,7 @@ class Position(msgspec.Struct, frozen=True, kw_only=True):
 
     @classmethod
     def decode(cls, stored: Any) -> "Position":
-        if stored is None:
-            return cls()
-        if isinstance(stored, dict) and stored.get("version") not in (FORMAT_VERSION, None):
-            raise RunError("its checkpoint was written by a newer rowmill; upgrade this one")
-        try:
-            return msgspec.convert(stored, cls)
-        except msgspec.ValidationError:
-            raise RunError(f"its checkpoint is damaged; {RESET}") from None
+        return cls() if stored is None else read_versioned(stored, cls, FORMAT_VERSION)
 
     def encode(self) -> Any:
         return msgspec.to_builtins(self)

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rowmill import Batch, Context, Demand, JobError, did_you_mean
+from rowmill.toolkit import RESET_ADVICE
 from rowmill_sql.catalog import find_name
-from rowmill_sql.incremental.checks import changed, checks, cursor_option, hints, secret_of
 from rowmill_sql.incremental.cursor import Cursor
+from rowmill_sql.incremental.option_digests import changed, checks, cursor_option, hints, secret_of
 from rowmill_sql.incremental.options import Incremental
-from rowmill_sql.incremental.position import RESET, Bounds, Position, TablePosition
-from rowmill_sql.incremental.table import TablePass
+from rowmill_sql.incremental.position import Bounds, Position, TablePosition
+from rowmill_sql.incremental.table_pass import TablePass
 from rowmill_sql.reader import SqlReader
 from rowmill_sql.selection import Request, Selection
 from rowmill_sql.session import Session
@@ -73,7 +74,10 @@ class CursorReader(SqlReader):
             elif not is_alike:
                 changes.append(f"the type of {cursor_option(table)}")
         if changes:
-            yield f"{changes[0]} changed since the job's checkpoint; undo the change, or {RESET}"
+            yield (
+                f"{changes[0]} changed since the job's checkpoint; undo the change, or "
+                f"{RESET_ADVICE}"
+            )
 
     def _was_renamed(self, table: str, saved: TablePosition) -> bool:
         """Say whether the cursor is a new column that goes on where a vanished one stood."""
@@ -134,7 +138,8 @@ class CursorReader(SqlReader):
             is_reread = all(table in demand.reread for demand, _ in self._passes)
             if floors and isinstance(end.top, int) and end.top < max(floors) and not is_reread:
                 self._context.note(
-                    f"the cursor of {table} has gone back; if the table was filled anew, {RESET}"
+                    f"the cursor of {table} has gone back; if the table was filled anew, "
+                    f"{RESET_ADVICE}"
                 )
             self._ends[table] = end
         return self._ends[table]
@@ -176,7 +181,7 @@ def _cursors(
                 raise JobError(f"'cursor' has no column for {table}; add one")
             cursors[table] = Cursor(session, selection, names[table])
         except JobError as error:
-            problems += (problem + request.way_out for problem in error.problems)
+            problems += (problem + request.exclude_advice for problem in error.problems)
     if problems:
         raise JobError(*problems)
     return cursors

@@ -1,0 +1,14 @@
+from .gathering import BEFORE as BEFORE
+from .gathering import DELETE as DELETE
+from .gathering import INSERT as INSERT
+from .gathering import UPDATE as UPDATE
+from .gathering import Gatherer as Gatherer
+from .gathering import change_batch as change_batch
+from .layouts import Layout as Layout
+from .options import LogSource as LogSource
+from .reloads import Reload as Reload
+from .reloads import Share as Share
+from .requirements import MissingSetting as MissingSetting
+from .requirements import require as require
+from .timing import GATHER_SECONDS as GATHER_SECONDS
+from .timing import RoundClock as RoundClock

@@ -1,0 +1,50 @@
+"""Carrying the values that the job does not write across the emptying of their table."""
+
+from rowmill_sql.destination.columns import TargetColumn, same_type
+from rowmill_sql.destination.database import HELD, Database
+from rowmill_sql.destination.state import digest
+from rowmill_sql.destination.targets import Layout, Target
+
+
+class ValuePreserver:
+    def __init__(self, db: Database, target: Target, layout: Layout) -> None:
+        self._db, self._table, self._names = db, target.name, layout.drift.carried
+        self._name = f"{HELD}_{digest(target.name)}"
+        self.pairs = _pairs(target, layout)
+        """Each column that tells rows apart, as it was and as it will be."""
+
+    def save(self) -> None:
+        db = self._db
+        if self.pairs:
+            names = dict.fromkeys([*(old.name for old, _ in self.pairs), *self._names])
+            select = f"SELECT {db.listed(names)} FROM {db.table(self._table)}"
+            db.hold(select, self._name)
+
+    def restore(self, table: str) -> None:
+        db = self._db
+        if not self.pairs:
+            return
+        match = []
+        for old, new in self.pairs:
+            ours, theirs = f"t.{db.quote(new.name)}", f"s.{db.quote(old.name)}"
+            match.append(
+                f"{ours} = {theirs}" if same_type(old, new) else db.equal_as_text(ours, theirs)
+            )
+        db.update_from(table, self._names, f"{self._name} s", " AND ".join(match))
+        db.release(self._name)
+
+
+def _pairs(target: Target, layout: Layout) -> list[tuple[TargetColumn, TargetColumn]]:
+    """Prefer the old key, then the new one. Failing both, the key was renamed."""
+    old = {column.name: column for column in layout.drift.columns}
+    new = {column.name: column for column in layout.columns.values()}
+    old_key = layout.drift.old_key
+    new_key = layout.key or [
+        layout.columns[n].name for n in target.wanted_key if n in layout.columns
+    ]
+    for key in (old_key, new_key):
+        if key and all(name in old and name in new for name in key):
+            return [(old[name], new[name]) for name in key]
+    if len(old_key) != len(new_key):
+        return []
+    return [(old[before], new[after]) for before, after in zip(old_key, new_key, strict=True)]

@@ -1,0 +1,111 @@
+"""What the destination asks the catalog of MySQL or MariaDB."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any, Final
+
+import attrs
+
+from rowmill import JobError
+from rowmill_sql.catalog import SqlTable
+from rowmill_sql.destination.alteration import TableIndex
+from rowmill_sql.destination.database import MARKER, ExistingTable, Reference
+from rowmill_sql.dialects.mysql.catalog import MysqlCatalog, mysql_quote
+from rowmill_sql.dialects.mysql.target_types import parsed
+
+NAMES: Final = """
+SELECT table_name, table_type NOT LIKE '%%VIEW' FROM information_schema.tables
+WHERE table_schema = %s"""
+_TABLE: Final = """
+SELECT table_comment, transactions FROM information_schema.tables
+LEFT JOIN information_schema.engines USING (engine) WHERE table_schema = %s AND table_name = %s"""
+_COLUMNS: Final = """
+SELECT column_name, collation_name, column_default IS NOT NULL, extra
+FROM information_schema.columns WHERE table_schema = %s AND table_name = %s"""
+_REFERRERS: Final = """
+SELECT constraint_schema, table_name FROM information_schema.referential_constraints
+WHERE unique_constraint_schema = %s AND referenced_table_name = %s"""
+_TRIGGERS: Final = """
+SELECT trigger_name FROM information_schema.triggers
+WHERE event_object_schema = %s AND event_object_table = %s"""
+_INDEXES: Final = """
+SELECT index_name, non_unique, column_name FROM information_schema.statistics
+WHERE table_schema = %s AND table_name = %s AND index_name <> 'PRIMARY'
+    AND index_type IN ('BTREE', 'HASH') ORDER BY index_name, seq_in_index"""
+_REFERENCES: Final = """
+SELECT constraint_name, referenced_table_schema, referenced_table_name, column_name,
+    referenced_column_name
+FROM information_schema.key_column_usage
+WHERE table_schema = %s AND table_name = %s AND referenced_table_name IS NOT NULL
+ORDER BY constraint_name, ordinal_position"""
+VIEWS: Final = """
+SELECT table_name, view_definition FROM information_schema.views
+WHERE instr(view_definition, %s) ORDER BY 1"""
+_EXTRAS: Final = re.compile(
+    r"(?:[^']|'(?:[^']|'')*')*?"
+    r"( (?:AUTO_INCREMENT|DEFAULT (?!NULL)|ON UPDATE |COMMENT |INVISIBLE).*?),?"
+)
+
+
+def describe(catalog: MysqlCatalog, namespace: str, table: str) -> ExistingTable:
+    place = [namespace, table]
+    [(comment, transactions)] = catalog.fetch(_TABLE, place)
+    if transactions != "YES":
+        raise JobError(f"{table} has no transactions; change its engine to InnoDB")
+    description = catalog.table(SqlTable(table, namespace))
+    facts = {name: rest for name, *rest in catalog.fetch(_COLUMNS, place)}
+    [(_, definition)] = catalog.fetch(
+        f"SHOW CREATE TABLE {mysql_quote(namespace)}.{mysql_quote(table)}"
+    )
+    columns = []
+    for field in (column.field for column in description.columns):
+        collation, has_default, extra = facts[field.name]
+        columns.append(
+            attrs.evolve(
+                parsed(field.name, field.source_type or "", collation),
+                nullable=field.nullable,
+                has_default=has_default == "1" or "auto_increment" in extra,
+                is_computed=bool(re.search("(VIRTUAL|STORED) GENERATED", extra)),
+                extras=_extras(definition, field.name),
+            )
+        )
+    triggers = catalog.fetch(_TRIGGERS, place)
+    return ExistingTable(
+        columns=columns,
+        key=description.key,
+        is_marked=MARKER in comment,
+        definition=re.sub(r" AUTO_INCREMENT=\d+", "", definition) + repr(triggers),
+        referrers=frozenset(
+            name if home == namespace else f"{home}.{name}"
+            for home, name in catalog.fetch(_REFERRERS, place)
+        ),
+        has_triggers=bool(triggers),
+        has_other_uniques="UNIQUE KEY" in definition,
+        indexes=list(_indexes(catalog.fetch(_INDEXES, place)))
+        if "  KEY `" in definition or "UNIQUE KEY" in definition
+        else (),
+        references=list(_references(catalog.fetch(_REFERENCES, place), namespace))
+        if "FOREIGN KEY" in definition
+        else (),
+    )
+
+
+def _extras(definition: str, column: str) -> str:
+    start = f"  {mysql_quote(column)} "
+    lines = (line[len(start) :] for line in definition.split("\n") if line.startswith(start))
+    found = _EXTRAS.fullmatch(next(lines, ""))
+    return found[1] if found else ""
+
+
+def _indexes(rows: list[tuple[Any, ...]]) -> Iterator[TableIndex]:
+    for (name, repeats), parts in groupby(rows, lambda row: row[:2]):
+        if None not in (columns := tuple(part[2] for part in parts)):
+            yield TableIndex(name, columns, not int(repeats))
+
+
+def _references(rows: list[tuple[Any, ...]], namespace: str) -> Iterator[Reference]:
+    for (name, home, parent), parts in groupby(rows, lambda row: row[:3]):
+        ours, theirs = zip(*(part[3:] for part in parts), strict=True)
+        place = parent if home == namespace else f"{home}.{parent}"
+        yield Reference(name=name, columns=ours, parent=place, parent_columns=theirs)

@@ -1,0 +1,13 @@
+"""PostgreSQL, through psycopg2."""
+
+import re
+
+from rowmill_sql.dialect import Dialect
+
+POSTGRES = Dialect(
+    reader="rowmill_sql.dialects.postgres.session:PostgresSession",
+    writer="rowmill_sql.dialects.postgres.database:PostgresDatabase",
+    aliases=("postgres",),
+    recognizes=re.compile(r"(?:^|\s)(?:host|hostaddr|dbname|service)\s*=").search,
+)
+"""The dialect of PostgreSQL."""

@@ -1,0 +1,40 @@
+"""Finding and opening a SQLite file."""
+
+import sqlite3
+from pathlib import Path
+
+from rowmill import JobError
+from rowmill_sql.session import Failure
+
+_LOCK_SECONDS = 5
+_OUTAGES = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_CORRUPT", "SQLITE_FULL")
+
+
+def connect_read_only(path: Path) -> sqlite3.Connection:
+    if not path.is_file():
+        raise JobError(
+            f"there is no SQLite file {path}; after sqlite:/// a path is relative to the job, "
+            "and after sqlite://// it is absolute"
+        )
+    try:
+        return sqlite3.connect(
+            f"{path.as_uri()}?mode=ro",
+            uri=True,
+            timeout=_LOCK_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+    except sqlite3.Error as error:
+        raise JobError(f"cannot open {path}: {error}; check its permissions") from None
+
+
+def failure(error: Exception) -> Failure:
+    code = getattr(error, "sqlite_errorname", None) or type(error).__name__
+    text = str(error)
+    if text.startswith("Could not decode to UTF-8"):
+        column = text.partition(" with text ")[0].removeprefix("Could not decode to UTF-8 ")
+        remedy = "mend it, or read it as bytes with CAST(... AS BLOB) in a 'query'"
+        return Failure(f"a text in {column} is not valid UTF-8", code, remedy=remedy)
+    if "JSON path" in text:  # the survey runs the query, and this text quotes a value
+        text = "a JSON path is not valid"
+    return Failure(text, code, is_outage=code.startswith(_OUTAGES))

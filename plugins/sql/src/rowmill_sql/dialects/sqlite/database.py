@@ -1,0 +1,287 @@
+"""Writing to a SQLite file. Rows are staged in temporary tables, which lock nothing."""
+
+import math
+import os
+import re
+import sqlite3
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Final
+
+import attrs
+import polars as pl
+
+from rowmill import Field, JobError, Type
+from rowmill_sql.destination.alteration import Alteration, TableIndex
+from rowmill_sql.destination.columns import TargetColumn, integer_bounds, native_type, signed
+from rowmill_sql.destination.database import MARKER, Database, ExistingTable, NewTable, Reference
+from rowmill_sql.destination.rebuilding import rebuild
+from rowmill_sql.destination.values import refusal, require
+from rowmill_sql.dialects.sqlite.connection import failure
+from rowmill_sql.dialects.sqlite.types import declared_field
+from rowmill_sql.session import Failure
+from rowmill_sql.url import database_path
+
+_GENERAL: Final = {
+    Type.BOOLEAN: "BOOLEAN",
+    Type.FLOAT: "REAL",
+    Type.BYTES: "BLOB",
+    Type.DATE: "DATE",
+    Type.TIME: "TIME",
+    Type.TIMESTAMP: "TIMESTAMP",
+    Type.TIMESTAMPTZ: "TIMESTAMPTZ",
+    Type.JSON: "JSON TEXT",  # without TEXT, SQLite would turn 1.10 into 1.1
+}
+_PLAIN_TYPE: Final = re.compile(r"[A-Za-z][\w ]*(\(\s*\d+\s*(,\s*\d+\s*)?\))?", re.ASCII)
+_KEEPS_TEXT: Final = re.compile(r"^(?!.*INT).*(CHAR|CLOB|TEXT|BLOB)|^$|^ANY$", re.IGNORECASE)
+_LOOKS_NUMERIC: Final = r"^\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?\s*$"
+_FLOAT_DIGITS: Final = 15
+_WAIT_SECONDS: Final = 10
+_COLUMNS: Final = 'SELECT name, type, "notnull", dflt_value, pk, hidden FROM pragma_table_xinfo(?)'
+_UNIQUES: Final = """
+SELECT name, origin FROM pragma_index_list(?) WHERE "unique" AND origin <> 'pk'"""
+_INDEXED: Final = "SELECT name FROM pragma_index_info(?) ORDER BY seqno"
+_ATTACHED: Final = """
+SELECT type, name, sql FROM {} WHERE tbl_name = ? COLLATE NOCASE AND sql IS NOT NULL
+ORDER BY type <> 'table'"""
+_REFERRERS: Final = """
+SELECT m.name FROM {} m, pragma_foreign_key_list(m.name) k
+WHERE m.type = 'table' AND k."table" = ? COLLATE NOCASE"""
+
+
+class SqliteDatabase(Database):
+    dialect = "sqlite"
+    driver_error = sqlite3.Error
+    references_by_name = True
+    namespace = "main"
+
+    def __init__(self, url: str, directory: Path, namespace: str | None) -> None:
+        if namespace not in (None, "main"):
+            raise JobError("SQLite has no schemas; leave out 'schema'")
+        self._path = database_path(url, directory)
+        self._is_open = self._path.exists()
+        self._connection = self._connect(self._path if self._is_open else ":memory:")
+
+    def _connect(self, path: Path | str) -> sqlite3.Connection:
+        try:
+            return sqlite3.connect(
+                path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            )
+        except sqlite3.Error as error:
+            raise JobError(f"cannot open {path}: {error}; check its permissions") from None
+
+    def prepare(self) -> None:
+        folder = next(filter(Path.exists, self._path.parents))
+        if not (self._is_open or (folder.is_dir() and os.access(folder, os.W_OK))):
+            raise JobError(f"cannot create {self._path}; check that {folder} is a writable folder")
+        # A replaced value may be one that the job now protects.
+        self.fetch("PRAGMA secure_delete = on")
+
+    def create_file(self) -> bool:
+        """An abort could not remove the file safely, since another job may have opened it."""
+        if self._is_open:
+            return False
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self.fetch("ATTACH ? AS created", [str(self._path)])  # the stages are on this connection
+        self.namespace, self._is_open = "created", True
+        return True
+
+    def reopen(self) -> bool:
+        """The statements that made its indexes and triggers name no attached database."""
+        if self.namespace == "main":
+            return False
+        self.close()
+        self._connection, self.namespace = self._connect(self._path), "main"
+        self.prepare()
+        return True
+
+    @property
+    def _catalog(self) -> str:
+        return self.table("sqlite_master")
+
+    def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        return self._connection.execute(sql, parameters).fetchall()
+
+    def count_changes(self, sql: str) -> int:
+        return self._connection.execute(sql).rowcount
+
+    def failure(self, error: Exception) -> Failure:
+        found = failure(error)
+        if found.code.startswith("SQLITE_BUSY"):
+            remedy = "if the job reads this file too, set its journal_mode to WAL"
+            return found._replace(text=f"{found.text} ({remedy})")
+        return found
+
+    def is_row_fault(self, error: Exception) -> bool:
+        return isinstance(error, sqlite3.DataError | sqlite3.IntegrityError)
+
+    def is_setup_fault(self, error: Exception) -> bool:
+        return "TRIGGER" not in failure(error).code  # SQLite's own texts name only columns
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def quote(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def locations(self, table: str) -> list[str]:
+        return [f"sqlite:///{self._path}/{self.quote(table)}"]
+
+    def table_names(self) -> dict[str, bool]:
+        sql = f"SELECT name, type = 'table' FROM {self._catalog} WHERE type IN ('table', 'view')"
+        return dict(self.fetch(sql))
+
+    def describe(self, table: str) -> ExistingTable:
+        rows = self.fetch(_COLUMNS, [table])
+        key = tuple(name for _, name in sorted((row[4], row[0]) for row in rows if row[4]))
+        sql = "SELECT type, sql FROM {} WHERE tbl_name = ? COLLATE NOCASE ORDER BY name"
+        parts = self.with_parameters(sql, self._catalog, table)
+        referrers = self.with_parameters(_REFERRERS, self._catalog, table)
+        uniques = self.fetch(_UNIQUES, [table])
+        return ExistingTable(
+            columns=[
+                attrs.evolve(
+                    _parsed(name, declared),
+                    nullable=not required,
+                    has_default=default is not None
+                    or (key == (name,) and declared.upper() == "INTEGER"),
+                    is_computed=bool(hidden),
+                )
+                for name, declared, required, default, _, hidden in rows
+            ],
+            key=key,
+            is_marked=any(MARKER in (text or "") for _, text in parts),
+            definition=repr(parts),
+            referrers=frozenset(name for (name,) in referrers),
+            has_triggers=any(kind == "trigger" for kind, _ in parts),
+            has_other_uniques=bool(uniques),
+            indexes=[
+                TableIndex(name, columns, True, origin == "u")
+                for name, origin in uniques
+                if None not in (columns := tuple(c for (c,) in self.fetch(_INDEXED, [name])))
+            ],
+        )
+
+    def column_for(self, field: Field, key_parts: int = 0) -> TargetColumn:
+        sql = native_type(field, self.dialect) or ""
+        keeps_values = field.type not in (Type.TEXT, Type.JSON) or _KEEPS_TEXT.match(sql)
+        if not (_PLAIN_TYPE.fullmatch(sql) and keeps_values):
+            sql = _general_type(field)
+        return _parsed(field.name, sql)
+
+    def start_transaction(self) -> None:
+        self.fetch("BEGIN IMMEDIATE")
+
+    def create_stage(self, name: str, columns: Sequence[TargetColumn], *, may_stay: bool) -> None:
+        *others, sequence = columns
+        body = f"{self.stage_columns(others)}, {sequence.name} INTEGER PRIMARY KEY"
+        self.fetch(f"CREATE TEMP TABLE {self.quote(name)} ({body})")
+
+    def tune_stage(self, name: str, rows: int, ranges: int, searched: Sequence[str]) -> None:
+        if searched:
+            index, columns = self.stage(f"{name}_key"), self.listed(searched)
+            self.fetch(f"CREATE INDEX IF NOT EXISTS {index} ON {self.quote(name)} ({columns})")
+
+    def insert(self, stage: str, columns: Sequence[TargetColumn], rows: pl.DataFrame) -> None:
+        values = zip(*map(_stored, rows, columns), strict=True)
+        sql = f"INSERT INTO {self.stage(stage)} VALUES ({', '.join('?' * len(columns))})"
+        self.fetch("BEGIN")
+        with self._connection:
+            self._connection.executemany(sql, values)
+
+    def create(self, name: str, new_table: NewTable) -> None:
+        body = self.table_body(new_table)
+        body += (self.reference_clause(r, self.quote(r.parent)) for r in new_table.references)
+        self.fetch(f"CREATE TABLE {self.table(name)} (/* {MARKER} */ {', '.join(body)})")
+
+    def add_index(self, table: str, columns: Sequence[TargetColumn], *, unique: bool) -> bool:
+        names = [column.name for column in columns]
+        index = self.table("_".join([table, *names, "key" if unique else "idx"]))
+        with suppress(sqlite3.IntegrityError):
+            self.fetch(
+                f"CREATE {'UNIQUE INDEX' if unique else 'INDEX IF NOT EXISTS'} {index} "
+                f"ON {self.quote(table)} ({self.listed(names)})"
+            )
+            return True
+        return False
+
+    def views(self) -> list[tuple[Any, ...]]:
+        return self.fetch(f"SELECT name, sql FROM {self._catalog} WHERE type = 'view'")
+
+    def shown(self, table: str) -> str:
+        return self.quote(table)
+
+    def statements(self, table: str, existing: ExistingTable, alteration: Alteration) -> list[str]:
+        """SQLite has no statement for some changes, so these are given in words."""
+        constraints = [index for index in alteration.dropped_uniques if index.is_constraint]
+        indexes = [index for index in alteration.dropped_uniques if not index.is_constraint]
+        wanted = [self.declaration(change.new) for change in alteration.changed]
+        wanted += (f"no UNIQUE ({self.listed(index.columns)})" for index in constraints)
+        if (key := alteration.key) is not None:
+            wanted.append(f"PRIMARY KEY ({self.listed(key)})" if key else "no primary key")
+        rest = attrs.evolve(alteration, changed=(), key=None, dropped_uniques=indexes)
+        again = [f"CREATE TABLE {self.quote(table)} again, with {', '.join(wanted)}"]
+        return super().statements(table, existing, rest) + again * bool(wanted)
+
+    def alter(self, table: str, existing: ExistingTable, alteration: Alteration) -> None:
+        if alteration.only_adds:
+            super().alter(table, existing, alteration)
+            return
+        (_, _, sql), *attached = self.with_parameters(_ATTACHED, self._catalog, table)
+        indexes = {name: sql for kind, name, sql in attached if kind == "index"}
+        rebuild(self, table, existing, alteration, sql, indexes, f"/* {MARKER} */ ")
+        for trigger in (sql for kind, _, sql in attached if kind == "trigger"):
+            self.fetch(trigger)
+
+    def equal_as_text(self, ours: str, theirs: str) -> str:
+        return f"{ours} = +{theirs}"  # the plus has it take our column's type
+
+    def add_reference(self, table: str, reference: Reference, parent: str) -> bool:
+        return True  # it is part of the table's definition
+
+    def delete_keys(self, table: str, key: Sequence[str], source: str) -> None:
+        keys = f"SELECT {self.listed(key)} FROM {source}"
+        self.fetch(f"DELETE FROM {self.table(table)} WHERE ({self.listed(key)}) IN ({keys})")
+
+
+def _parsed(name: str, sql: str) -> TargetColumn:
+    """SQLite enforces no declared size, so only its own limits count."""
+    logical = declared_field(name, sql).type
+    return TargetColumn(name, sql, logical, bounds=signed(64) if logical is Type.INTEGER else None)
+
+
+def _general_type(field: Field) -> str:
+    if field.type is Type.INTEGER and integer_bounds(field)[1] <= signed(64)[1]:
+        return "INTEGER"
+    if field.type is Type.DECIMAL and 0 < (field.precision or 0) <= _FLOAT_DIGITS:
+        return f"DECIMAL({field.precision},{field.scale or 0})"
+    if field.type is Type.TEXT and field.length:
+        return f"VARCHAR({field.length})"
+    return _GENERAL.get(field.type, "TEXT")
+
+
+def _stored(values: pl.Series, column: TargetColumn) -> list[Any]:
+    if column.type is Type.FLOAT:
+        require(values.is_not_nan(), column, "NaN")
+    elif column.type in (Type.TIMESTAMP, Type.TIMESTAMPTZ):
+        # As SQLite's own functions write it.
+        values = values.str.replace(r"^([0-9]{4}-[0-9-]{5})T([^ ]*)$", "${1} ${2}")
+    elif _KEEPS_TEXT.match(column.sql):
+        pass
+    elif column.type is Type.DECIMAL:
+        return [text and _number(text, column) for text in values]
+    elif column.type in (Type.TEXT, Type.JSON):
+        is_kept = ~values.str.contains(_LOOKS_NUMERIC) | values.str.contains(r"^[1-9][0-9]{0,14}$")
+        require(is_kept, column, "text that SQLite would turn into a number")
+    return values.to_list()
+
+
+def _number(text: str, column: TargetColumn) -> float:
+    exact = Decimal(text)
+    if exact.is_finite() and exact == exact.to_integral_value() and abs(exact) < 2**63:
+        return int(exact)
+    if math.isnan(number := float(exact)) or Decimal(repr(number)) != exact:
+        raise refusal(column, "NaN, or so many digits")
+    return number

@@ -1,1 +1,0 @@
-"""DuckDB, which is imported only when a job uses it."""

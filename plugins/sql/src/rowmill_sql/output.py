@@ -1,0 +1,75 @@
+"""The `sql` destination."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import Any
+
+from rowmill import Context, Destination, JobError, Load, Schema, Source, component, option
+from rowmill_sql.destination.load import SqlLoad
+from rowmill_sql.destination.targets import Mode, Removal
+from rowmill_sql.installed import database_class, find_dialect
+from rowmill_sql.source import Sql
+
+
+@component
+class SqlOutput(Destination):
+    """Write tables to PostgreSQL, MySQL, MariaDB, SQLite or DuckDB.
+
+    All tables and the job's checkpoint change together, or not at all.
+    """
+
+    url: str = option(
+        "The database, such as postgresql://user:password@host/shop or sqlite:///shop.sqlite.",
+        secret="url",
+    )
+    table: str | None = option("The table's name, if not the source's.", default=None)
+    schema: str | None = option(
+        "The schema for the tables, if not the default one. It is created if need be.", default=None
+    )
+    mode: Mode | None = option(
+        "What happens to earlier rows. By default a full load replaces the job's own tables, "
+        "and an incremental one merges by key.",
+        default=None,
+    )
+    key: tuple[str, ...] = option(
+        "The fields that tell rows apart, if not the source's primary key.", default=()
+    )
+    removed_columns: Removal | None = option(
+        "What becomes of a column once the source has lost it. By default it is dropped, "
+        "but kept where rows are appended.",
+        default=None,
+    )
+
+    def __attrs_post_init__(self) -> None:
+        for name in ("table", "schema"):
+            if (value := getattr(self, name)) is not None and not value.strip():
+                raise JobError(f"{name!r} is empty; fill it in or leave it out")
+
+    @classmethod
+    def in_dataset(cls, dataset: str, options: Mapping[str, Any]) -> Mapping[str, Any]:
+        if options.get("schema", dataset) != dataset:
+            raise JobError("give either 'dataset_name' or 'schema'")
+        if "url" in options and not find_dialect(str(options["url"]).strip()).has_schemas:
+            return options  # the file is the dataset
+        return {**options, "schema": dataset}
+
+    def plan(self, schemas: Sequence[Schema], context: Context) -> Load:
+        if self.table and len(schemas) > 1:
+            raise JobError(
+                f"'table' names one table, but {len(schemas)} come here; leave it out, or give "
+                "the output 'tables'"
+            )
+        tables = [(s, self.table or s.table, self.key or s.key) for s in schemas]
+        label = repr([context.selection, self.table]) if context.brings_changes else ""
+        url = self.url.strip()
+        connect = partial(database_class(url, context), url, context.directory, self.schema)
+        with ExitStack() as stack:
+            db = stack.enter_context(closing(connect()))
+            with db.explaining("reading the list of tables"):
+                load = SqlLoad(connect, db, tables, self.mode, self.removed_columns, context, label)
+            stack.pop_all()
+        return load
+
+    def read_back(self, schemas: Sequence[Schema]) -> Sequence[Source]:
+        return [Sql(url=self.url, schema=self.schema, table=self.table or s.table) for s in schemas]

@@ -1,1 +1,0 @@
-"""PostgreSQL, through psycopg2."""

@@ -1,1 +1,0 @@
-"""SQLite, through the standard library."""
