@@ -64,6 +64,7 @@ nav:
       - coming-from-rdi.md
   - Extend:
       - writing-plugins.md
+      - writing-a-dialect.md
       - Sources and destinations that sync: writing-connectors.md
       - hooks.md
       - architecture.md

@@ -24,7 +24,7 @@ def test_a_table_rebuilt_after_the_snapshot_began_is_worth_another_try(mariadb):
 
 def test_a_column_dropped_just_after_the_catalog_named_it_is_tried_again(mariadb, monkeypatch):
     mariadb.execute("CREATE TABLE t (id int PRIMARY KEY, gone int); INSERT t VALUES (1, 2)")
-    migrations, fetch = ["ALTER TABLE t DROP gone"], catalog.Catalog.fetch
+    migrations, fetch = ["ALTER TABLE t DROP gone"], catalog.MysqlCatalog.fetch
 
     def fetch_then_migrate(self, sql, *arguments):
         rows = fetch(self, sql, *arguments)
@@ -32,6 +32,6 @@ def test_a_column_dropped_just_after_the_catalog_named_it_is_tried_again(mariadb
             mariadb.execute(f"SET lock_wait_timeout = 10; {migrations.pop()}")
         return rows
 
-    monkeypatch.setattr(catalog.Catalog, "fetch", fetch_then_migrate)
+    monkeypatch.setattr(catalog.MysqlCatalog, "fetch", fetch_then_migrate)
     sync(write_job(("sql", {"url": mariadb.url, "table": "t"}), [("jsonl", {"path": "t.jsonl"})]))
     assert read_jsonl(Path("t.jsonl")) == [{"id": 1}]

@@ -5,8 +5,7 @@ from typing import Any, Final
 
 import msgspec
 
-from rowmill import RunError
-from rowmill.toolkit import RESET_ADVICE
+from rowmill.toolkit import read_versioned
 from rowmill_cdc import Layout
 from rowmill_cdc_postgres.catalog import Facts, Followed
 
@@ -91,15 +90,7 @@ class Position(msgspec.Struct, frozen=True, kw_only=True):
 
     @classmethod
     def parse(cls, stored: Any) -> "Position":
-        try:
-            position = msgspec.convert(stored, cls, str_keys=True)
-        except msgspec.ValidationError:
-            position = None
-        if position is None or position.version != FORMAT_VERSION:
-            raise RunError(
-                f"its position is damaged, or from another version of rowmill; {RESET_ADVICE}"
-            )
-        return position
+        return read_versioned(stored, cls, FORMAT_VERSION)
 
 
 def lsn_text(lsn: int) -> str:

@@ -4,6 +4,10 @@ from .catalog import SqlColumn as SqlColumn
 from .catalog import SqlTable as SqlTable
 from .catalog import Structure as Structure
 from .catalog import TableDescription as TableDescription
+from .dbapi.database import DbapiDatabase as DbapiDatabase
+from .dbapi.driver import CatalogColumn as CatalogColumn
+from .dbapi.driver import DbapiDriver as DbapiDriver
+from .dbapi.session import DbapiSession as DbapiSession
 from .destination.alteration import Alteration as Alteration
 from .destination.alteration import ColumnChange as ColumnChange
 from .destination.alteration import TableIndex as TableIndex
@@ -37,6 +41,7 @@ from .selection import is_wildcard as is_wildcard
 from .session import Failure as Failure
 from .session import Ranges as Ranges
 from .session import Session as Session
+from .testing import check_dialect as check_dialect
 from .url import ServerUrl as ServerUrl
 from .url import database_path as database_path
 from .watchdog import CONNECT_SECONDS as CONNECT_SECONDS

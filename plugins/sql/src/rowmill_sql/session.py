@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import attrs
 
@@ -50,7 +50,8 @@ class Session(ABC):
     address: str
     """Names the database in locations, without credentials."""
     dialect = "other"
-    driver_error: type[Exception]
+    driver_error: ClassVar[type[Exception]]
+    """The base class of the driver's errors."""
     has_exact_types = True
     """Whether the catalog's types hold for every value, so that schemas are closed."""
     enforces_types = True

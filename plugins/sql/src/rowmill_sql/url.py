@@ -29,6 +29,12 @@ def database_path(url: str, directory: Path) -> Path:
     return (path if path.exists() else directory / Path(unquote(name)).expanduser()).resolve()
 
 
+def without_password(text: str, url: str) -> str:
+    """Hide a URL's password in a driver's message."""
+    password = (after_scheme(url) or "").rpartition("@")[0].partition(":")[2]
+    return text.replace(password, "***").replace(unquote(password), "***") if password else text
+
+
 def after_scheme(url: str) -> str | None:
     """Return what follows "://", or None for a path or a string of keywords."""
     scheme = _SCHEME.match(url)

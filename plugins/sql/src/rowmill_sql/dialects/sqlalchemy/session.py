@@ -1,49 +1,30 @@
 """Any other database, through SQLAlchemy. Rows are documents of the driver's own values."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Sequence
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
+from datetime import date
 from functools import partial
 from typing import Any, Final
 from urllib.parse import quote, quote_plus
-from uuid import UUID
 
 import sqlalchemy
 from sqlalchemy import exc
 
-from rowmill import Batch, Context, Field, RunError, Type
-from rowmill.toolkit import own_row
-from rowmill_sql.batching import grouped
+from rowmill import Context, Field, RunError, Type
 from rowmill_sql.catalog import SqlColumn, SqlTable, TableDescription
-from rowmill_sql.selection import Request, Selection
-from rowmill_sql.session import Failure, Session
+from rowmill_sql.dbapi.documents import FETCH_ROWS, PYTHON_TYPES, DocumentSession
+from rowmill_sql.selection import Request
+from rowmill_sql.session import Failure
 
-_TYPES: Final = {
-    bool: Type.BOOLEAN,
-    int: Type.INTEGER,
-    float: Type.FLOAT,
-    Decimal: Type.DECIMAL,
-    bytes: Type.BYTES,
-    date: Type.DATE,
-    time: Type.TIME,
-    datetime: Type.TIMESTAMP,
-    timedelta: Type.INTERVAL,
-    UUID: Type.UUID,
-    dict: Type.JSON,
-    list: Type.JSON,
-}
 _SNAPSHOT_LEVELS: Final = ("SNAPSHOT", "REPEATABLE READ", "SERIALIZABLE")
-_FETCH_ROWS: Final = 200
 _SECRET_NAME: Final = re.compile(r"pass|pwd|secret|token|key|cred|odbc_connect", re.IGNORECASE)
 _ODBC_PAIR: Final = re.compile(r"(\w+)=(\{.*?\}|[^;]*)")
 _SPELLINGS: Final = (str, partial(quote, safe=""), quote_plus, lambda text: repr(text)[1:-1])
 
 
-class AlchemySession(Session):
+class AlchemySession(DocumentSession):
     driver_error = exc.SQLAlchemyError
-    has_exact_types = False
 
     def __init__(self, engine: sqlalchemy.Engine, context: Context) -> None:
         self._context = context
@@ -93,57 +74,30 @@ class AlchemySession(Session):
         kind, logical, source_type = column["type"], Type.TEXT, None
         with suppress(NotImplementedError, exc.CompileError):
             source_type = kind.compile(self.connection.dialect)
-            logical = _TYPES.get(kind.python_type, Type.TEXT)
+            logical = PYTHON_TYPES.get(kind.python_type, Type.TEXT)
         if logical is Type.TIMESTAMP and getattr(kind, "timezone", False):
             logical = Type.TIMESTAMPTZ
         return Field(column["name"], logical, nullable=column["nullable"], source_type=source_type)
 
-    def describe_query(self, query: str) -> list[SqlColumn]:
-        everything = Selection("query", [SqlColumn(Field("*", Type.TEXT), "*")], query=query)
-        with self._without_rows(everything) as result:
-            names = list(result.keys())
-        return [SqlColumn(Field(name, Type.TEXT)) for name in names]
+    def column_names(self, sql: str) -> list[str]:
+        with self.connection.exec_driver_sql(sql) as result:
+            return list(result.keys())
 
-    def prepare(self, selection: Selection) -> Selection:
-        self._without_rows(selection).close()
-        return selection
-
-    def _without_rows(self, selection: Selection) -> sqlalchemy.CursorResult[Any]:
-        return self.connection.exec_driver_sql(self.statement(selection.within("1 = 0")))
-
-    def batches(self, selection: Selection, first_rows: int | None) -> Iterator[Batch]:
+    def rows(self, sql: str) -> Generator[Sequence[Any]]:
         # Plain SQL bypasses SQLAlchemy's result types, some of which round.
-        options = {"stream_results": True, "max_row_buffer": _FETCH_ROWS}
-        sql, names = self.statement(selection), selection.schema.names
+        options = {"stream_results": True, "max_row_buffer": FETCH_ROWS}
         with self.connection.exec_driver_sql(sql, execution_options=options) as result:
-            documents = (own_row(dict(zip(names, row, strict=True))) for row in result)
-            for rows in grouped(documents, first_rows, repr):
-                yield Batch.from_documents(selection.schema, rows)
-
-    def ordering(self, selection: Selection, field: Field) -> tuple[str, Type]:
-        name = self.quote(field.name)
-        if selection.table:
-            return super().ordering(selection, field)
-        top = self.aggregate(selection, f"max({name})")  # a query's types show only in its values
-        if isinstance(top, datetime) and top.tzinfo:
-            return name, Type.TIMESTAMPTZ
-        return name, Type.INTEGER if top is None else _TYPES.get(type(top), Type.TEXT)
+            yield from result
 
     def time_literal(self, moment: date) -> str:
         dialect, options = self.connection.dialect, {"literal_binds": True}
         return str(sqlalchemy.literal(moment).compile(dialect=dialect, compile_kwargs=options))
-
-    def plan(self, request: Request) -> list[Selection]:
-        return list(self.select(request))  # some drivers work in one thread only
 
     def failure(self, error: Exception) -> Failure:
         cause = getattr(error, "orig", None) or error
         is_outage = getattr(error, "connection_invalidated", False)
         text = "the connection was lost" if is_outage else str(cause).strip().partition("\n")[0]
         return Failure(text, type(cause).__name__, is_outage, is_transient=is_outage)
-
-    def cancel(self) -> None:
-        """Nothing runs in another thread."""
 
     def close(self) -> None:
         with suppress(exc.SQLAlchemyError):
