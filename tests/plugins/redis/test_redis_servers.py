@@ -14,7 +14,7 @@ from redis.crc import key_slot
 
 import rowmill
 from rowmill import JobError, RunError
-from rowmill_redis.connection import Refusal
+from rowmill_redis.connection import ErrorReply
 from support.memory import Batches
 from support.redis_jobs import FORMS, USERS, changes, delete, insert, template, user, users, write
 from support.redis_servers import Redis, redis_cluster, redis_server, wait_until
@@ -108,7 +108,7 @@ def test_a_server_out_of_memory_fails_the_run_with_a_true_count(form, expire):
 
 def test_a_transaction_that_memory_ran_out_for_names_that_cause():
     reply = "EXECABORT Transaction discarded because of: OOM command not allowed when used memory"
-    assert Refusal(reply).code == "OOM"
+    assert ErrorReply(reply).code == "OOM"
 
 
 def test_evictions_are_reported():

@@ -22,14 +22,14 @@ class Batcher:
 
     schemas: Mapping[Origin, Schema]
     first_table: str
-    """Where a message counts that names no table."""
+    """The table against which a message is counted if it names none."""
     context: Context
     placeholder: Placeholder
     full_images: frozenset[str]
     trusts_postgres: bool
     _pending: dict[Origin, _Pending] = attrs.field(factory=dict, init=False)
     _unread: dict[tuple[str, bytes], str] = attrs.field(factory=dict, init=False)
-    """Where MongoDB updated a document that was gone before Debezium could fetch it."""
+    """The MongoDB documents that were deleted before Debezium could fetch their update."""
 
     def batches(self, messages: Iterable[Message]) -> Iterator[Batch]:
         place, rows, size = "", 0, 0
@@ -69,7 +69,7 @@ class Batcher:
                 yield batch.located(place, [each.numbers[at] for at in batch.positions.to_list()])
 
     def _may_end_key_change(self, event: Event) -> bool:
-        """A new key comes as a delete and then an insert."""
+        """Say whether this may be the insert that follows a delete when a row's key changes."""
         pending = self._pending.get(event.origin)
         last = pending.changes[-1].op if pending and pending.changes else None
         return event.op is Op.INSERT and last is Op.DELETE
@@ -127,7 +127,8 @@ class Batcher:
         """Return the fields that were sent, and the names of the others."""
         unsent = self.placeholder.fields_in(spelt)
         row = decoded({n: value for n, value in spelt.items() if n not in unsent}, event.layout)
-        if not schema.open and len(spelt) < len(schema.fields):  # it predates a column
+        if not schema.open and len(spelt) < len(schema.fields):
+            # The event is older than one of the columns.
             row = {name: row.get(name) for name in schema.by_name if name not in unsent}
         return row, unsent
 

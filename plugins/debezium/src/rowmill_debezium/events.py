@@ -22,7 +22,7 @@ MISREAD: Final = (ArithmeticError, AttributeError, LookupError, TypeError, Value
 
 class Message(NamedTuple):
     place: str
-    """What `number` counts."""
+    """The file or stream, and the unit that `number` counts, for messages."""
     number: int
     key: bytes | None
     value: bytes
@@ -39,7 +39,7 @@ class Origin(msgspec.Struct, frozen=True):
 
     @property
     def names(self) -> list[str]:
-        """Its name with none, one and all of its qualifiers."""
+        """The table's name alone, with one qualifier, and with all of them."""
         parts = [part for part in (self.db, self.schema, self.table or self.collection) if part]
         return [".".join(parts[start:]) for start in reversed(range(len(parts)))]
 
@@ -59,7 +59,7 @@ _WRAPPED: Final = msgspec.json.Decoder(_Wrapped | str | None)
 
 
 class Layout(NamedTuple):
-    """What a schema says about rows."""
+    """The fields of a table's rows, as an event's schema gives them."""
 
     fields: tuple[Field, ...]
     decoders: dict[str, Decode]
@@ -71,14 +71,14 @@ def _layout(text: bytes, is_key: bool) -> Layout | None:
         return None
     if not is_key:
         schema = next(each for each in schema["fields"] if each["field"] == "after")
-    if (members := schema.get("fields")) is None:  # MongoDB's text
+    if (members := schema.get("fields")) is None:  # MongoDB sends its documents as text.
         return None
     decoders = {each["field"]: kind_of(each).decode for each in members}
     return Layout(tuple(map(field_of, members)), decoders)
 
 
 class Event(NamedTuple):
-    """A change whose rows are still text, so that a survey need not read them."""
+    """A change whose rows are still JSON text, so that finding the tables need not parse them."""
 
     op: Op
     origin: Origin
@@ -88,7 +88,7 @@ class Event(NamedTuple):
     key: bytes | None
 
     def images(self) -> tuple[Row | None, Row | None]:
-        """Return the old and the new row as they are spelt."""
+        """Return the old and the new row, with values still in Debezium's encoding."""
         before, after = (
             None if raw == _NOTHING else decode_json(bytes(raw))
             for raw in (self.before, self.after)
@@ -152,7 +152,7 @@ def event_in(message: Message) -> Event | None:
             else:
                 raise BadRowError(_NOT_AN_EVENT)
     except (*MISREAD, StopIteration, RecursionError, msgspec.DecodeError):
-        decode_json(text)  # names the cause, if it is bad JSON
+        decode_json(text)  # This raises a more exact error if the text is not JSON.
         raise BadRowError(_NOT_AN_EVENT) from None
     return None
 

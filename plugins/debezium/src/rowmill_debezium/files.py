@@ -28,7 +28,7 @@ class _Mark(NamedTuple):
 
     stamp: str = ""
     head: str = ""
-    """A digest of the first bytes that were read, as `tail` is of the last."""
+    """A digest of the first bytes that were read. `tail` is a digest of the last."""
     tail: str = ""
     offset: int = 0
     lines: int = 0
@@ -48,7 +48,7 @@ class Files(Input):
     def _find(self) -> list[InputFile]:
         try:
             return [file for table in self._finder.find(self._path, None) for file in table.files]
-        except NoFilesError:  # between two deliveries
+        except NoFilesError:  # The folder may be empty until the next file arrives.
             return []
 
     def would_read(self, location: str) -> bool:
@@ -115,7 +115,7 @@ def _digests(stream: io.BufferedIOBase, end: int) -> tuple[str, str]:
 def _resumed(
     stream: io.BufferedIOBase, file: InputFile, loose: dict[str, _Mark]
 ) -> tuple[str, _Mark]:
-    """Find the file among those that are no longer as they were read."""
+    """Find the saved position of a file that was renamed or has grown since it was read."""
     first = stream.read(_CHECKED_BYTES)
     opening = _digest(first.partition(b"\n")[0].strip())
     alike = [name for name in loose if name.startswith(opening)]
@@ -129,7 +129,7 @@ def _resumed(
 
 
 def _end(stream: io.BufferedIOBase, file: InputFile, start: int) -> int:
-    """Leave a last line that is still being written for a later round."""
+    """Return where to stop reading. An unfinished last line waits for a later round."""
     if not isinstance(stream, io.BufferedReader):  # compressed, and so complete
         return stream.seek(0, io.SEEK_END)
     size = CHUNK_BYTES
@@ -141,7 +141,8 @@ def _end(stream: io.BufferedIOBase, file: InputFile, start: int) -> int:
         size *= 4
     if re.match(rb"\{|null\t", last := last.removeprefix(BOM_UTF8)) and b"\r" not in last[:-1]:
         with suppress(msgspec.DecodeError, RecursionError):
-            if b'"op"' in last or b"\t" in last:  # a key alone is whole JSON too
+            if b'"op"' in last or b"\t" in last:
+                # A line that is cut off after its key is valid JSON too.
                 msgspec.json.decode(_split(last)[1], type=msgspec.Raw)
                 return file.size
         return file.size if b"\0" in last else file.size - len(last)

@@ -1,4 +1,4 @@
-"""What files and streams have in common."""
+"""The interface that the two inputs of events, files and Redis streams, implement."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -16,7 +16,7 @@ class Span(NamedTuple):
 
     messages: Callable[[], Iterable[Message]]
     marks: dict[str, Any]
-    """Where it ends, once the messages have been read."""
+    """The position in each file or stream, once the messages have been read."""
     is_empty: bool
     has_more: bool = False
     is_sampled: bool = False
@@ -34,7 +34,7 @@ class Input(ABC):
 
     @abstractmethod
     def span(self, marks: Mapping[str, Any]) -> Span:
-        """Find what follows, up to the end that `look` last saw."""
+        """Return the messages after `marks`, up to the end that `look` last found."""
 
     @abstractmethod
     def look(self) -> None:
@@ -42,7 +42,7 @@ class Input(ABC):
 
     @abstractmethod
     def waiting(self, marks: Mapping[str, Any]) -> int:
-        """Count the messages that follow."""
+        """Count the messages after `marks`."""
 
     def would_read(self, location: str) -> bool:
         return False

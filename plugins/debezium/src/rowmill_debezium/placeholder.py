@@ -1,4 +1,4 @@
-"""How Debezium says that it did not send a value, in each type of column."""
+"""Recognising the placeholder that Debezium sends for an unavailable value, in each type."""
 
 import hashlib
 from base64 import b64decode, b64encode, urlsafe_b64encode
@@ -23,7 +23,7 @@ class Placeholder:
         self._numbers = list(memoryview(content).cast("b"))  # Java's bytes have a sign
 
     def fields_in(self, row: Row) -> set[str]:
-        """Name the fields that hold it, in a row that is still spelt as in the event."""
+        """Return the fields that hold the placeholder, in a row that is not yet decoded."""
         texts = self._texts
         return {
             name
@@ -32,7 +32,7 @@ class Placeholder:
         }
 
     def _is_container(self, value: Any) -> bool:
-        """An array of text or bytes has it as its one item, and one of numbers an item a byte."""
+        """In an array of text or bytes it is the only item; an array of numbers holds its bytes."""
         if type(value) is not list:
             return type(value) is dict and value == self._map
         if len(value) == 1 and type(value[0]) is str and value[0] in self._texts:

@@ -1,4 +1,4 @@
-"""Rounds of events."""
+"""The `debezium` source's reader, which reads the new events in each round."""
 
 import time
 from collections.abc import Collection, Iterator, Mapping
@@ -7,13 +7,13 @@ from typing import Any, Final
 from rowmill import BadRowError, Batch, Context, Demand, Field, JobError, Reader, Schema, Type
 from rowmill.toolkit import Next
 from rowmill_debezium.changes import Batcher
+from rowmill_debezium.discovery import TableDiscovery
 from rowmill_debezium.events import event_in
 from rowmill_debezium.inputs import Input, Span
 from rowmill_debezium.placeholder import Placeholder
-from rowmill_debezium.survey import Survey
 
 _NO_TABLE: Final = Schema("events", [Field("id", Type.JSON)], key=("id",), open=True)
-"""Stands in while the input is empty, as when all that was read has been cleared away."""
+"""The schema used while the input is empty, as when all files were read and then removed."""
 _WAIT_SECONDS: Final = 1
 _LARGE: Final = (Type.TEXT, Type.BYTES, Type.JSON)
 
@@ -24,17 +24,17 @@ class EventReader(Reader):
     def __init__(
         self,
         events: Input,
-        survey: Survey,
+        discovery: TableDiscovery,
         context: Context,
         placeholder: Placeholder,
         *,
         trusts_postgres: bool,
     ) -> None:
-        self._events, self._survey, self._context = events, survey, context
+        self._events, self._discovery, self._context = events, discovery, context
         self._placeholder, self._trusts_postgres = placeholder, trusts_postgres
-        survey.learn(events.sample())
-        self._schemas = survey.schemas()
-        for problem in survey.unmet():
+        discovery.learn(events.sample())
+        self._schemas = discovery.schemas()
+        for problem in discovery.missing_tables():
             context.note(problem)
         for origin, schema in self._schemas.items():
             if schema.open and not origin.collection:
@@ -68,26 +68,27 @@ class EventReader(Reader):
         return [f.name for f in fields if f.type in _LARGE and f.name not in schema.key]
 
     def partitions(self, demand: Demand) -> list[Span]:
-        if not self._schemas and demand.since is None:  # more likely a slip than a quiet day
-            raise JobError(*self._survey.unmet() or [self._why_no_events()])
-        if needy := sorted(self._padded & demand.full_images):
+        if not self._schemas and demand.since is None:
+            # In a first run, an empty input is probably a mistake in the options.
+            raise JobError(*self._discovery.missing_tables() or [self._why_no_events()])
+        if lacking := sorted(self._padded & demand.full_images):
             raise JobError(
-                f"the job needs whole old rows of {', '.join(needy)}; run ALTER TABLE ... REPLICA "
-                "IDENTITY FULL on each, and set 'replica_identity_full: true'"
+                f"the job needs whole old rows of {', '.join(lacking)}; run ALTER TABLE ... "
+                "REPLICA IDENTITY FULL on each, and set 'replica_identity_full: true'"
             )
         self._demand = demand
         marks = self._events.marks(demand.since)
         span = self._next_span(marks, demand)
         if not (span.is_sampled or span.is_empty):
-            self._survey.learn(span.messages())
-            self._is_outdated |= self._survey.schemas() != self._schemas
+            self._discovery.learn(span.messages())
+            self._is_outdated |= self._discovery.schemas() != self._schemas
         if self._is_outdated:
             return [Span(list, dict(marks), is_empty=True)]
         self._has_more |= span.has_more
         return [span]
 
     def _next_span(self, marks: Mapping[str, Any], demand: Demand) -> Span:
-        """The passes of a round share one look at the input, and so one end."""
+        """Wait for new events. All passes of one round end at the same position."""
         if not self._must_look:
             return self._events.span(marks)
         self._must_look = False
@@ -126,7 +127,8 @@ class EventReader(Reader):
     def describe(self, position: Any) -> Mapping[str, str]:
         marks = self._events.marks(position)
         facts = {f"{self._events.kind} read": f"{len(marks):,}"}
-        if self._has_begun:  # a run asks after each round, which must not cost a reading
+        if self._has_begun:
+            # A run asks after each round, and measuring the lag would read the input again.
             return facts
         return facts | {"lag": f"{self._events.waiting(marks):,} events"}
 

@@ -7,12 +7,12 @@ from functools import cached_property
 import attrs
 
 from rowmill import Context, JobError, Reader, Source, component, option
+from rowmill_debezium.discovery import TableDiscovery
 from rowmill_debezium.files import Files
 from rowmill_debezium.inputs import Input
 from rowmill_debezium.options import HAS_REDIS, RedisStreams
 from rowmill_debezium.placeholder import Placeholder
 from rowmill_debezium.reader import EventReader
-from rowmill_debezium.survey import Survey
 from rowmill_files import Access, Finder, credentials_option, endpoint_option, region_option
 from rowmill_jsonl import SUFFIXES
 
@@ -58,8 +58,8 @@ class Debezium(Source):
             )
 
     @cached_property
-    def _survey(self) -> Survey:
-        return Survey([name for name in self.tables if name != "*"], self.key, self.keys)
+    def _discovery(self) -> TableDiscovery:
+        return TableDiscovery([name for name in self.tables if name != "*"], self.key, self.keys)
 
     def _input(self, context: Context) -> Input:
         if self.redis:
@@ -74,7 +74,7 @@ class Debezium(Source):
             events = stack.enter_context(closing(self._input(context)))
             reader = EventReader(
                 events,
-                self._survey,
+                self._discovery,
                 context,
                 Placeholder(self.placeholder),
                 trusts_postgres=self.replica_identity_full,

@@ -10,7 +10,7 @@ from rowmill.toolkit import BATCH_BYTES, RESET_ADVICE
 from rowmill_debezium.events import Message
 from rowmill_debezium.inputs import Input, Span
 from rowmill_debezium.options import RedisStreams
-from rowmill_redis import UNANSWERED, Client, Command, Refusal, Requests
+from rowmill_redis import UNANSWERED, Client, Command, ErrorReply, Requests
 
 _NULLS: Final = (b"default", b"")
 _PAGE: Final = 500
@@ -46,7 +46,7 @@ class _Extent(NamedTuple):
             self.removed > count
             or _order(self.last_deleted_id) > _order(last_id)
             or self.added < count
-            or (is_last_gone and self.removed < count)  # so it was deleted and made again
+            or (is_last_gone and self.removed < count)  # The stream was deleted and created again.
         )
 
 
@@ -74,7 +74,7 @@ class Streams(Input):
             raise
 
     def _checked(self, reply: Any) -> Any:
-        if not isinstance(reply, Refusal):
+        if not isinstance(reply, ErrorReply):
             return reply
         if reply.code == "WRONGTYPE":
             raise JobError("a key in 'streams' is not a stream; correct the name")
@@ -106,7 +106,7 @@ class Streams(Input):
         self._extents = {
             name: _Extent.of(self._checked(reply))
             for name, reply in zip(self._names, self._client.run(requests).replies, strict=True)
-            if not (isinstance(reply, Refusal) and "no such key" in reply.text)
+            if not (isinstance(reply, ErrorReply) and reply.is_missing_key)
         }
 
     def sample(self) -> Iterator[Message]:

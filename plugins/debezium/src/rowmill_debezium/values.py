@@ -45,7 +45,10 @@ def _decimal(scale: int, value: Any) -> Decimal:
 
 
 def _single(value: Any) -> float:
-    """A short stored value keeps all its digits, and 0.1 stays 0.1, as from any source."""
+    """Decode a 32-bit float as other sources do.
+
+    A short exact value keeps its digits, and 0.1 stays 0.1.
+    """
     stored: float = struct.unpack("f", struct.pack("f", float(value)))[0]
     return stored if float(f"{stored:.{_SHORT_DIGITS}g}") == stored else float(value)
 

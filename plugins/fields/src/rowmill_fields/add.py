@@ -106,7 +106,8 @@ class Assignment(Edit):
             field = attrs.evolve(field, copied_key_part=schema.key.index(formula.copies))
         self.schema = holding(schema, path, field)
         if path[0] in schema.key and self.reads is not None and path[0] not in self.reads:
-            self.schema = attrs.evolve(self.schema, key=())  # it may not tell rows apart
+            # The new value may not be unique, so the table has no key.
+            self.schema = attrs.evolve(self.schema, key=())
 
     def follow(self, name: str) -> tuple[str, ...]:
         if len(self.path) == 1 and name == self._formula.copies:

@@ -1,4 +1,4 @@
-"""A value from the job, in the place of an expression."""
+"""A constant from the job file, which acts as an expression."""
 
 from typing import Any
 

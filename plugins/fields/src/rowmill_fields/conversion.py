@@ -1,4 +1,4 @@
-"""One value to another type: exactly, or not at all."""
+"""Converting one value to another type, only where no information is lost."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""What the steps share: a list of edits, each from one schema to the next, in either batch form."""
+"""The base of the steps that apply a list of edits, to columns or to documents."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -33,13 +33,13 @@ def presence(schema: Schema, path: FieldPath) -> Match:
 
 
 def lacking(schema: Schema, name: str) -> Schema:
-    """Describe rows without a top-level field. A key that has lost a part is no key."""
+    """Return a schema without a top-level field. If that was a key field, it has no key."""
     fields = (field for field in schema.fields if field.name != name)
     return attrs.evolve(schema, fields=fields, key=() if name in schema.key else schema.key)
 
 
 def holding(schema: Schema, path: FieldPath, field: Field | None) -> Schema:
-    """Describe rows with a value of this type, or of an uncertain one, at a path."""
+    """Return a schema with a field at a path, of this type or of an uncertain one."""
     name = path[0]
     if len(path) > 1:
         parent = schema.certain(name)
@@ -57,7 +57,7 @@ def holding(schema: Schema, path: FieldPath, field: Field | None) -> Schema:
 def rewrite(
     batch: Batch, schema: Schema, names: Collection[str], change: Callable[[list[Row]], list[Row]]
 ) -> Batch:
-    """Change documents, of which only these top-level fields matter; other columns stay."""
+    """Edit these top-level fields as documents, and leave the other columns as they are."""
     if schema.open:
         return batch.with_documents(schema, change(batch.documents()))
     if batch.is_columnar:

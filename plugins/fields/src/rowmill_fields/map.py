@@ -152,7 +152,7 @@ class _MapFields(_MapRow):
             self.writes = frozenset({*schema.names, *formulas} - kept)
 
     def _key_part(self, name: str) -> str | None:
-        """Follow a key field to a copy, or else to a value of its name that is made from it."""
+        """Find a key field's successor: a copy, or else a field of its name computed from it."""
         if copies := self.follow(name):
             return name if name in copies else copies[0]
         formula = self._record.formulas.get(name)

@@ -39,7 +39,7 @@ class RemoveField(Transform):
         return Edits.of(_Remove, self._paths, schema, context)
 
     def _other_spellings(self, schema: Schema) -> Iterator[str]:
-        """Describe the fields that a reader of the job would believe to be removed."""
+        """Describe fields that differ from a listed one only in spelling, and so would stay."""
         for path in self._paths:
             for name in schema.names:
                 spelt = (name, *path[1:]) if fold_name(name) == fold_name(path[0]) else (name,)
@@ -63,7 +63,8 @@ class _Remove(Edit):
             if copy := _stand_in(schema, path[0]):
                 key = tuple(copy if name == path[0] else name for name in schema.key)
                 self.schema = attrs.evolve(self.schema, key=key)
-                self.fieldwise, self.reads = False, frozenset({copy})  # a bare key lacks the copy
+                # An old image that has only the key lacks the copy.
+                self.fieldwise, self.reads = False, frozenset({copy})
 
     def follow(self, name: str) -> tuple[str, ...]:
         return () if self.path == (name,) else (name,)

@@ -83,7 +83,8 @@ class _Rename(Edit):
                 row[new] = row[old] if self._stays else row.pop(old)
                 self.hits += 1
             elif self.match is Match.FOUND:
-                row.pop(new, None)  # a change left the value out; the replaced one is not it
+                # The change left the value out, so the target's old value must not pass for it.
+                row.pop(new, None)
         return renamed
 
     def _moved(self, rows: list[Row]) -> list[Row]:

@@ -1,4 +1,4 @@
-"""Without fixed columns a misspelt name in an expression is null, so the summary names it."""
+"""Reporting fields that expressions read but no document has, since they may be misspelt."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""An expression on one batch: on Polars where that gives the library's result, else by row."""
+"""Evaluating an expression on a batch: in Polars where the result is the same, else by row."""
 
 import operator
 from collections.abc import Iterable
@@ -112,7 +112,7 @@ class Evaluation:
         left = self.column(first)
         try:
             right = self.column(second)
-        except BadRowError:  # perhaps only in rows that never reach it
+        except BadRowError:  # The error may be only in rows that would never evaluate this branch.
             return None
         return left.values.zip_with(_is_true(left) == first_if, right.values)
 

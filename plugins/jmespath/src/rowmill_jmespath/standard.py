@@ -1,4 +1,4 @@
-"""The library's functions, taught about decimals and dates, with errors that quote no value."""
+"""JMESPath's standard functions, extended to decimals and dates. Their errors quote no value."""
 
 import re
 from collections.abc import Callable, Collection

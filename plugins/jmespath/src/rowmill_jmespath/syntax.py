@@ -1,4 +1,4 @@
-"""Parsing by the library, and what its syntax tree says before any row is read."""
+"""Parsing an expression with the `jmespath` library, and inspecting its syntax tree."""
 
 import warnings
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ Node = Any
 
 _MAX_DEPTH: Final = 100
 _VOLATILE: Final = frozenset({"uuid", "time_delta_days", "time_delta_seconds"})
-# In these, only the first child is applied to the row; the others to what it gives.
+# In these nodes, the first child is applied to the row, and the others to its result.
 CHAINS: Final = frozenset(
     {"subexpression", "pipe", "index_expression"}
     | {"projection", "filter_projection", "value_projection"}

@@ -39,7 +39,7 @@ def kind_of(value: Any) -> str:
 
 
 def exact_text(value: Any) -> str:
-    """Spell a value as JSON Lines would, without quotes."""
+    """Return a value's text as in JSON Lines, without quotes."""
     if isinstance(value, str):
         return value
     if isinstance(value, datetime) and value.tzinfo:

@@ -30,8 +30,8 @@ class Part(NamedTuple):
 class JoinedKeys(Keys):
     """Joins fixed text and the canonical text of values.
 
-    With `distinct`, a value that holds the text which should end it is a bad row. Every other
-    key can be split in one way only, so no two rows share it.
+    With `distinct`, a value that contains the separator after it is a bad row. Every other key can
+    be split in only one way, so no two rows share one.
     """
 
     def __init__(

@@ -7,7 +7,7 @@ from typing import Any, Literal, cast
 
 import rowmill
 from rowmill import Context, JobError, component, option
-from rowmill_python.loading import edition_of, load_function
+from rowmill_python.loading import file_digest, load_function
 
 Role = Literal["map", "filter", "yield_map"]
 
@@ -57,11 +57,11 @@ class PythonStep(rowmill.Transform):
         return [(role, reference) for role, reference in roles.items() if reference]
 
     def _function(self, directory: Path) -> Callable[..., Any]:
-        """Keep it, so that a follower runs an edited file only once that is deployed."""
+        """The function, loaded once, so that a follower runs an edited file only after `deploy`."""
         if "_loaded" not in vars(self):
             reference = self._given()[0][1]
             function = load_function(reference, directory)
-            edition = edition_of(reference, directory)
+            edition = file_digest(reference, directory)
             if vars(self).setdefault("_edition", edition) != edition:
                 raise JobError(f"the file of {reference} differs from the run's; make it the same")
             vars(self)["_loaded"] = function

@@ -15,6 +15,7 @@ _imported: dict[Path, bytes] = {}
 
 
 def load_function(reference: str, directory: Path) -> Callable[..., Any]:
+    """Import `file.py:function` or `module:function` from a job's folder, or raise JobError."""
     where, _, name = reference.rpartition(":")
     if not (where and name):
         raise JobError(f"{reference!r} should be file.py:function or module:function")
@@ -31,8 +32,8 @@ def load_function(reference: str, directory: Path) -> Callable[..., Any]:
     return function  # type: ignore[no-any-return]
 
 
-def edition_of(reference: str, directory: Path) -> bytes:
-    """Digest the file of a function that was loaded."""
+def file_digest(reference: str, directory: Path) -> bytes:
+    """Return a digest of the file that defines a loaded function."""
     where = reference.rpartition(":")[0]
     if not where.endswith(".py"):
         where = getattr(sys.modules[where], "__file__", None) or ""
@@ -60,7 +61,8 @@ def _module(name: str, directory: Path) -> ModuleType:
     module = importlib.import_module(name)
     file = Path(getattr(module, "__file__", None) or "")
     if file.is_file() and _imported.setdefault(file, text := file.read_bytes()) != text:
-        del sys.modules[name], _imported[file]  # edited since; old jobs keep the old one
+        # The file was edited. Jobs that are already loaded keep the old module.
+        del sys.modules[name], _imported[file]
         return _module(name, directory)
     return module
 

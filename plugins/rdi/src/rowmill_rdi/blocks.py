@@ -1,4 +1,4 @@
-"""One `{uses, with}` block of a job, from RDI's options to a component."""
+"""Building a component from one `{uses, with}` block of an RDI job."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -150,7 +150,7 @@ def _refuse_unknown(given: Mapping[str, Any], known: tuple[str, ...]) -> None:
 
 
 def _with_language(given: Any, default: Any = "jmespath") -> dict[str, Any]:
-    """Give an expression's options RDI's dialect of its language, and leave out the tuning."""
+    """Set an expression's language to RDI's dialect, and drop the options that only tune RDI."""
     options = {name: value for name, value in as_mapping(given).items() if name not in _TUNING}
     if (name := str(options.get("language", default))) not in _LANGUAGES:
         raise JobError(f"'language' must be jmespath or sql{did_you_mean(name, _LANGUAGES)}")
@@ -162,6 +162,6 @@ def _nest(options: Mapping[str, Any]) -> dict[str, Any]:
         raise JobError("'nest' writes under the parent's key; leave out 'key'")
     nest = dict(as_mapping(options["nest"]))
     parent = as_mapping(nest.get("parent"))
-    # A key names only the table, so where that lies makes no difference.
+    # A key holds only the table's name, so the parent's database and schema do not matter.
     nest["parent"] = {n: v for n, v in parent.items() if n not in ("schema", "db", "server_name")}
     return nest

@@ -23,7 +23,7 @@ _ENCODINGS: Final = {
     "binary.handling.mode": "binary",
     "time.precision.mode": "times",
 }
-# Debezium's other properties may mask, leave out or respell data, so only these are passed over.
+# Only these properties are ignored. Any other might mask, omit or re-encode data.
 _TUNING: Final = re.compile(
     r"(max|poll|heartbeat|slot|publication|offset|errors|retriable|connect|binlog|status|query"
     r"|incremental|schema\.history|database\.history|database\.server|signal|notification)\..*"
@@ -69,7 +69,7 @@ class SourceConfig:
 class Config:
     sources: list[SourceConfig] = attrs.field(factory=list)
     targets: dict[str, Target | None] = attrs.field(factory=dict)
-    """None for one that has a problem, which is reported already."""
+    """The targets by name. None stands for one whose problem has been reported."""
     processors: Processors = attrs.field(factory=Processors)
     guards: Mapping[str, Guard] = attrs.field(factory=dict)
 

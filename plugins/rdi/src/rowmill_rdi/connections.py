@@ -12,7 +12,7 @@ SOURCE_TLS: Final = {
     **{f"database.{name}": name for name in ("sslmode", "sslrootcert", "sslcert", "sslkey")},
     "database.ssl.mode": "ssl_mode",
 }
-"""Debezium's properties, and their names in a database URL."""
+"""Debezium's TLS properties, and their names in a database URL."""
 _PORTS: Final = {"postgresql": 5432, "mysql": 3306, "mariadb": 3306, "redis": 6379}
 
 

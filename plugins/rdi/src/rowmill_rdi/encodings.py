@@ -31,7 +31,7 @@ class Encodings:
     def encoder(
         self, field: Field, context: Context, *, is_postgres: bool
     ) -> tuple[Type, Encoder] | None:
-        """Return a column's new type and the way to it, or None if it stays as it is."""
+        """Return a column's new type and its conversion, or None if it stays as it is."""
         source_type = field.source_type or ""
         match field.type:
             case Type.DECIMAL if self.decimals == "double":

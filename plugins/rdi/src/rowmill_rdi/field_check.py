@@ -1,6 +1,7 @@
-"""Planning refuses an expression that names a field which its table cannot have by then.
+"""Checking at planning that each expression names only fields that its table has at that step.
 
-The languages cannot tell, since rows become documents at the first result of an uncertain type.
+The languages cannot check this, since rows lose their fixed columns at the first result whose type
+is uncertain.
 """
 
 from collections import Counter
@@ -43,7 +44,7 @@ def unknown_fields(
 
 
 class _Fields:
-    """The paths that a record may have. Anything may lie within each."""
+    """The field paths that a record may have. Any path below one of them is allowed too."""
 
     def __init__(self, job: JobFile, schema: Schema) -> None:
         self._table = schema.table
@@ -93,7 +94,8 @@ class _Fields:
         aside = attrs.evolve(context, counts=Counter(), notes=[], on_note=None, dry_run=True)
         try:
             step = part.component.bind(Schema(self._table, open=True), aside)
-        except JobError:  # it needs fixed columns, or planning will report this in its place
+        except JobError:
+            # Either the step needs fixed columns, or planning will report the error itself.
             self._are_known = False
             return
         with closing(step):

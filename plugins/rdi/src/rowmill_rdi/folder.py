@@ -80,7 +80,7 @@ class _Folder:
             raise JobError(*map(self.builder.secrets.scrub, dict.fromkeys(self.problems)))
 
     def jobs(self, config: Config) -> Iterator[JobFile]:
-        """Read every job, however deep: one that is passed over might have protected a field."""
+        """Read the job files in all subfolders, since a skipped one might protect a field."""
         root = self._path / "jobs"
         for path in sorted(root.rglob("*")):
             is_hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
@@ -103,7 +103,7 @@ class _Folder:
         origin = self._file.origin(("sources", source.name))
         key_names: dict[str, tuple[str, ...]] = {}
         check = partial(unknown_fields, {file.name: file for file in files})
-        intake = Intake(router, {file.name: file.habits for file in files}, key_names, check)
+        intake = Intake(router, {file.name: file.usage for file in files}, key_names, check)
         steps = [_implied("the source's columns", intake, origin)]
         outputs: list[JobOutput] = []
         for file in files:

@@ -101,7 +101,7 @@ def _remade(batch: Batch, schema: Schema, made: Sequence[tuple[int, Row, Mark]])
 
 @attrs.frozen
 class Unwrap(Transform):
-    """Leaves `after` and what the outputs compute, so that `before` goes no further."""
+    """Keeps only `after` and the outputs' computed fields, so that `before` is never written."""
 
     computed: Mapping[str, KeyBuilder | Expression]
     """Each output's key and lifetime, by the field that gets it."""
@@ -111,7 +111,8 @@ class Unwrap(Transform):
 
 
 class _Unwrap(Step):
-    reads = frozenset[str]()  # not `after`, which any timestamp in it would mark as volatile
+    # Listing `after` would make the key count as volatile if any field in it is.
+    reads = frozenset[str]()
 
     def __init__(
         self, computed: Mapping[str, KeyBuilder | Expression], schema: Schema, context: Context
@@ -140,11 +141,12 @@ class _Unwrap(Step):
         )
 
     def _on_bad_row(self, bad: Any) -> None:
-        if _marks(bad.row)[0].op is not Op.BEFORE:  # an old row without a key left nothing
+        if _marks(bad.row)[0].op is not Op.BEFORE:
+            # An old row that has no key was never written, so there is nothing to remove.
             self._context.on_bad_row(bad)
 
     def _chosen(self, batch: Batch) -> list[tuple[int, Row, Mark]]:
-        """Say what each record asks for, now that its opcode may have been overwritten."""
+        """Return each record's operation from its `opcode`, which a step may have overwritten."""
         records = [row if "after" in row else {**row, "after": row} for row in batch.documents()]
         marks, chosen = _marks(batch), []
         for old, own in _images(batch):

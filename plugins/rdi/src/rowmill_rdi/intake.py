@@ -15,11 +15,11 @@ from rowmill_rdi.selection import Router, bare_name
 
 
 @attrs.frozen
-class Habits:
-    """What a job may do with values, as far as that decides the form of its rows."""
+class ValueUsage:
+    """How a job uses values, which decides whether its rows can stay in columns."""
 
     text: str = ""
-    """Its expressions and paths, in which any column that it looks into is named."""
+    """The text of its expressions and paths, which names every column that it reads."""
     nests: bool = False
     """Whether it may put a column inside an object."""
     sees_all: bool = False
@@ -35,11 +35,11 @@ class Intake(Transform):
     def __init__(
         self,
         router: Router,
-        habits: Mapping[str, Habits],
+        usage: Mapping[str, ValueUsage],
         key_names: dict[str, tuple[str, ...]],
         check: Callable[[str, Schema, Context], Iterable[str]],
     ) -> None:
-        self.router, self.habits, self.key_names, self.check = router, habits, key_names, check
+        self.router, self.usage, self.key_names, self.check = router, usage, key_names, check
 
     def depends_on(self, directory: Path) -> object:
         """Leave out the jobs and the login, so that editing them is no change of protection."""
@@ -52,7 +52,7 @@ class Intake(Transform):
         return any(table.columns for table in self.router.source.tables.values())
 
     def bind(self, schema: Schema, context: Context) -> Step:
-        source, jobs = self.router.source, self.router.claimants(schema)
+        source, jobs = self.router.source, self.router.jobs_for(schema)
         if len(jobs) > 1:
             raise JobError(
                 f"the jobs {jobs[0]} and {jobs[1]} both take the table {schema.table}; "
@@ -67,7 +67,7 @@ class Intake(Transform):
             for field in narrowed.fields
             if (encoder := source.encodings.encoder(field, context, is_postgres=source.has_schemas))
         }
-        return _Intake(narrowed, encoders, self.habits[jobs[0]] if jobs else Habits())
+        return _Intake(narrowed, encoders, self.usage[jobs[0]] if jobs else ValueUsage())
 
     def _settings(self, schema: Schema) -> Table:
         """Find the table's entry as the source found the table: exactly, or else in any case."""
@@ -103,15 +103,15 @@ def _unique_columns(schema: Schema, kept: set[str]) -> tuple[str, ...]:
 
 
 class _Intake(Step):
-    """Rows stay columns unless a decimal column could be mistaken for a fraction in JSON.
+    """Keeps rows in columns, unless a decimal could be confused with a fraction in a JSON column.
 
-    To RDI the first is text and the second a float. As documents they can be told apart.
+    RDI treats the first as text and the second as a float. Only documents keep them apart.
     """
 
     fieldwise = True
 
     def __init__(
-        self, narrowed: Schema, encoders: Mapping[str, tuple[Type, Encoder]], habits: Habits
+        self, narrowed: Schema, encoders: Mapping[str, tuple[Type, Encoder]], usage: ValueUsage
     ) -> None:
         self._encoders = encoders
         fields = [
@@ -121,9 +121,9 @@ class _Intake(Step):
         self._parsed = {
             field.name
             for field in fields
-            if field.type is Type.JSON and (habits.sees_all or field.name in habits.text)
+            if field.type is Type.JSON and (usage.sees_all or field.name in usage.text)
         }
-        nests_decimals = habits.nests and any(field.type is Type.DECIMAL for field in fields)
+        nests_decimals = usage.nests and any(field.type is Type.DECIMAL for field in fields)
         self.schema = attrs.evolve(
             narrowed, fields=fields, open=nests_decimals or bool(self._parsed)
         )
@@ -164,5 +164,5 @@ def map_decimals(value: Any, convert: Callable[[Decimal], Any]) -> Any:
 
 
 def _as_float(exact: Decimal) -> float | Decimal:
-    """Return the equal float. A number that has none keeps its digits."""
+    """Return the float that equals a number. If there is none, return the number itself."""
     return nearest if Decimal(repr(nearest := float(exact))) == exact else exact

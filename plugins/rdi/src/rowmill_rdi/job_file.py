@@ -10,7 +10,7 @@ from rowmill import JobError, Kind
 from rowmill.host import Builder, JobOutput, JobStep, Problems, YamlFile
 from rowmill_rdi.blocks import Blocks, entries_of
 from rowmill_rdi.config import Config, as_mapping, unsupported
-from rowmill_rdi.intake import Habits
+from rowmill_rdi.intake import ValueUsage
 from rowmill_rdi.selection import Selection
 
 _KEYS: Final = ("name", "source", "transform", "output", "key")
@@ -30,10 +30,10 @@ class JobFile:
         return self.selection.row_format == "full"
 
     @property
-    def habits(self) -> Habits:
+    def usage(self) -> ValueUsage:
         written = [(step.uses, step.written or {}) for step in self.steps]
         text = " ".join(_texts([part.written for part in (*self.steps, *self.outputs)]))
-        return Habits(
+        return ValueUsage(
             text=text,
             nests=any(_nests(uses, options) for uses, options in written),
             sees_all=self.is_full or "@" in text or any(s.written is None for s in self.steps),

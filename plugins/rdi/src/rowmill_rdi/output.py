@@ -1,4 +1,4 @@
-"""`redis.write` with RDI's default keys and its spelling of values."""
+"""`redis.write` with RDI's default keys and its encoding of values."""
 
 from collections.abc import Mapping
 from decimal import Decimal
@@ -17,7 +17,8 @@ from rowmill_redis import RedisDestination
 
 CARRIED: Final = "(key) "
 """Starts the name of a field that is kept only to build the key."""
-_MOST_COLUMNS: Final = 500  # rows that each have names of their own would fill a square
+# If each row had its own field names, the columns would grow quadratically.
+_MOST_COLUMNS: Final = 500
 
 
 @attrs.frozen
@@ -98,7 +99,7 @@ class Write(RedisDestination):
             values = list(map(dict.get, rows, repeat(name)))
             kinds = set(map(type, values)) - {NoneType}
             field = schema.certain(name)
-            # To a merge, a null removes a field and an absent one does not.
+            # In a merge, a null removes a field and an absent field does not.
             enough = all if self.on_update == "merge" else any
             is_absent = not enough(name in row for row in rows)
             if is_absent or (field and field.type is Type.JSON) or len(columns) > _MOST_COLUMNS:
@@ -124,7 +125,7 @@ class Write(RedisDestination):
             rows = [{n: int(v) if type(v) is bool else v for n, v in row.items()} for row in rows]
         if not any(issubclass(kind, Decimal | dict | list) for kind in kinds):
             return rows
-        # What looks like a decimal in a JSON column is one of its own numbers.
+        # A Decimal within a JSON column is a JSON number, not a decimal column's value.
         own = {f.name for f in schema.fields if f.type is Type.JSON}
         if schema.open:
             own = {name for name in own if schema.by_name[name].source_type}

@@ -68,12 +68,12 @@ def bare_name(schema: Schema) -> str:
 
 @attrs.frozen
 class Router:
-    """Shares one source's tables among the jobs, given by name."""
+    """Assigns one source's tables to the jobs, which are given by name."""
 
     source: SourceConfig
     selections: dict[str, Selection]
 
-    def claimants(self, schema: Schema) -> list[str]:
+    def jobs_for(self, schema: Schema) -> list[str]:
         """Name the table's own jobs or, if it has none, the "*" jobs that take it."""
         takers = [name for name, each in self.selections.items() if each.takes(schema, self.source)]
         return [name for name in takers if not self.selections[name].is_default] or takers
@@ -101,5 +101,5 @@ class _Takes:
     names: list[str]
 
     def __call__(self, schema: Schema) -> bool:
-        claimants = self.router.claimants(schema)
-        return self.names[0] in claimants if self.names else not claimants
+        jobs_for = self.router.jobs_for(schema)
+        return self.names[0] in jobs_for if self.names else not jobs_for

@@ -1,4 +1,4 @@
-"""A folder's source: plain snapshots for a trial, and the database's log once it is followed."""
+"""An RDI folder's source: snapshots at first, and the database's log once it has been followed."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -36,7 +36,7 @@ class FolderSource(Source):
         )
 
     def _has_checkpoint(self, context: Context) -> bool:
-        """Redis remembers that the folder was followed, where the local state is gone."""
+        """Say whether Redis has a checkpoint. If so, the folder has been followed before."""
         with suppress(RunError):  # the output will say what is wrong with its server
             for output in self._outputs:
                 assert output.route

@@ -3,7 +3,7 @@ from .client import UNANSWERED as UNANSWERED
 from .client import Client as Client
 from .client import Requests as Requests
 from .connection import Command as Command
-from .connection import Refusal as Refusal
+from .connection import ErrorReply as ErrorReply
 from .destination import RedisDestination as RedisDestination
 from .lookup import RedisLookup as RedisLookup
 from .options import Computed as Computed

@@ -1,4 +1,4 @@
-"""From a batch of changes to actions, such that no old row outlives its delete or its update."""
+"""Turning a batch of changes into Redis actions, so that updates and deletes leave no old row."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -10,19 +10,22 @@ import attrs
 
 from rowmill import BadRowError, Batch, Context, Op
 from rowmill.toolkit import Mark
+from rowmill_redis.bound_table import Action, BoundTable
 from rowmill_redis.layouts import Place, Stream
-from rowmill_redis.table import Action, Table
 from rowmill_redis.values import comparable
 
 Identity = tuple[bytes | None, ...]
-"""A row's primary key, as Redis would spell it."""
+"""A row's primary key, as the text that Redis would store."""
 
 Finder = Callable[[Collection[Identity]], Mapping[Identity, list[Place] | None]]
-"""Gives the places of the rows that Redis holds; None for one that it may hold, somewhere."""
+"""Maps primary keys to their rows' places. None means that Redis may hold the row, place unknown.
+"""
 
 
-def actions_of(table: Table, batch: Batch, context: Context, find: Finder | None) -> list[Action]:
-    """Return what a batch asks for, in order, having rejected its bad rows."""
+def actions_of(
+    table: BoundTable, batch: Batch, context: Context, find: Finder | None
+) -> list[Action]:
+    """Reject a batch's bad rows, and return the actions for the others, in order."""
     if batch.marks is None:
         return _built(table, batch, context)
     batch = _completed(batch)
@@ -43,7 +46,8 @@ def actions_of(table: Table, batch: Batch, context: Context, find: Finder | None
             removals.extend(_removal(table, bad.row))
             return
         context.on_bad_row(bad)
-        if mark.op is Op.UPDATE and bad.row.positions[0] not in imaged:  # it kept its primary key
+        if mark.op is Op.UPDATE and bad.row.positions[0] not in imaged:
+            # The update has no old image, so the row kept its primary key.
             image = bad.row.with_marks([Mark(Op.BEFORE, key_only=True)])
             if table.needs_more_than_key:
                 images.append(image)
@@ -59,13 +63,13 @@ def actions_of(table: Table, batch: Batch, context: Context, find: Finder | None
     return _settled(actions)
 
 
-def _built(table: Table, batch: Batch, context: Context) -> list[Action]:
+def _built(table: BoundTable, batch: Batch, context: Context) -> list[Action]:
     parts = context.on_good_rows(batch, table.actions) if len(batch) else []
     return [action for _, actions in parts for action in actions]
 
 
-def _removal(table: Table, image: Batch) -> list[Action]:
-    """Remove a row by its key's fields alone. If those give no key, it was never written."""
+def _removal(table: BoundTable, image: Batch) -> list[Action]:
+    """Return the actions that remove a row. If its fields give no key, it was never written."""
     with suppress(BadRowError):
         return table.actions(_reduced(image, table.key_fields() or image.schema.names))
     return []
@@ -76,7 +80,7 @@ def _reduced(row: Batch, names: Collection[str]) -> Batch:
     return row.with_documents(row.schema, [values])
 
 
-def _identity(table: Table, row: Batch) -> Identity:
+def _identity(table: BoundTable, row: Batch) -> Identity:
     key = table.schema.key
     with suppress(BadRowError, KeyError):
         [stored] = table.options.stored(_reduced(row, key)).documents()
@@ -85,9 +89,12 @@ def _identity(table: Table, row: Batch) -> Identity:
 
 
 def _found(
-    table: Table, images: list[Batch], actions: list[Action], context: Context, find: Finder
+    table: BoundTable, images: list[Batch], actions: list[Action], context: Context, find: Finder
 ) -> list[Action]:
-    """Remove the rows of which only the primary key is known, wherever they are by then."""
+    """Return the actions that remove rows whose old image has only the primary key.
+
+    Each row is looked up in Redis, or among the earlier actions of this batch.
+    """
     sought = [(image, _identity(table, image)) for image in images]
     places = dict(find({identity for _, identity in sought}))
     earlier = sorted(actions, key=attrgetter("position"), reverse=True)
@@ -111,7 +118,7 @@ def _found(
 
 
 def _completed(batch: Batch) -> Batch:
-    """Take the values that an update left out from its old image, where that is whole."""
+    """Fill in the values that an update left out from its old image, if that has every field."""
     marks = list(batch.marks or ())
     if not any(mark.unchanged for mark in marks):
         return batch
@@ -130,7 +137,7 @@ def _completed(batch: Batch) -> Batch:
 
 
 def _settled(actions: list[Action]) -> list[Action]:
-    """Within each change, write the new rows first, then remove the old places that none took."""
+    """Order each change's actions: write the new rows, then remove the old ones that remain."""
     if not any(action.removes for action in actions):
         return actions
     changes = defaultdict(list)

@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from rowmill import CheckpointStore, Context, TransientError
 from rowmill_redis.client import Client
-from rowmill_redis.connection import Command, Refusal
+from rowmill_redis.connection import Command, ErrorReply
 from rowmill_redis.pool import Pool
 from rowmill_redis.write_options import WriteOptions
 
@@ -29,7 +29,7 @@ class Checkpoints(CheckpointStore):
 
     def __init__(self, options: WriteOptions, context: Context, pool: Pool) -> None:
         self._pool, self._context = pool, context
-        # An output that writes other keys or fields is another one, and starts with every row.
+        # An output whose keys or fields change gets a new checkpoint, and so loads every row.
         shape = (context.selection, options.kind, options.key, options.named_fields, options.nest)
         stable = options.describe(*shape, options.targets)
         self._field = f"{context.job}:{hashlib.sha256(stable.encode()).hexdigest()[:16]}"
@@ -70,7 +70,7 @@ class Checkpoints(CheckpointStore):
         self._staged = text
 
     def publish(self, client: Client) -> None:
-        """Call `is_intact` first."""
+        """Save the staged checkpoint. Call `is_intact` first."""
         if self._staged is None:
             self.remove(client)
         else:
@@ -79,7 +79,7 @@ class Checkpoints(CheckpointStore):
     def remove(self, client: Client) -> None:
         reply = client.ask(CHECKPOINTS_KEY, ("HDEL", CHECKPOINTS_KEY, *self._fields))
         # A user who may not touch the key has no checkpoint in it.
-        if type(reply) is Refusal and reply.code not in ("NOPERM", "WRONGTYPE"):
+        if type(reply) is ErrorReply and reply.code not in ("NOPERM", "WRONGTYPE"):
             raise client.error(
                 reply, f"cannot remove the checkpoint in {CHECKPOINTS_KEY.decode()}: "
             )
@@ -88,7 +88,8 @@ class Checkpoints(CheckpointStore):
     def _save(self, client: Client, text: bytes) -> None:
         save: Command = ("HSET", CHECKPOINTS_KEY, self._field, text)
         if client.is_cluster:
-            if self._known is None:  # new counts must not make a void checkpoint look sound
+            if self._known is None:
+                # Otherwise the new counts could make an invalid checkpoint look valid.
                 self.remove(client)
             self._count_commit(client)
             save = (*save, self._fields[1], json.dumps(self._counts))
@@ -102,7 +103,7 @@ class Checkpoints(CheckpointStore):
         new = [_SHARD_KEY + t.decode() for t in client.tags() if client.node_of(t) not in counted]
         for key in [*self._counts, *new]:
             count = client.ask(key.encode(), ("HINCRBY", key, self._field, 1))
-            if type(count) is not Refusal:
+            if type(count) is not ErrorReply:
                 if count <= self._counts.get(key, 0):
                     raise self._lost(client)
                 self._counts[key] = count
@@ -124,7 +125,7 @@ class Checkpoints(CheckpointStore):
 
     def _ask(self, client: Client, verb: str, *commands: Command) -> Any:
         reply = client.ask(CHECKPOINTS_KEY, *commands)
-        if type(reply) is Refusal:
+        if type(reply) is ErrorReply:
             raise client.error(
                 reply, f"cannot {verb} the checkpoint in {CHECKPOINTS_KEY.decode()}: "
             )

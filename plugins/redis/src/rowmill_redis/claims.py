@@ -9,33 +9,37 @@ from typing import Final
 import attrs
 
 from rowmill import JobError, RunError
+from rowmill.toolkit import FieldPath
 from rowmill_redis.checkpoints import CHECKPOINTS_KEY
 from rowmill_redis.client import Client
-from rowmill_redis.connection import Refusal
-from rowmill_redis.layouts import Path
-from rowmill_redis.shapes import Shape
+from rowmill_redis.connection import ErrorReply
+from rowmill_redis.key_patterns import KeyPattern
 
 CLAIMS_KEY: Final = b"rowmill:claims"
-_HOMES: Final = (CLAIMS_KEY, CHECKPOINTS_KEY)  # the second for a user whose ACL names only that
+# The checkpoints' hash is the fallback for a user whose ACL allows only that key.
+_HASHES: Final = (CLAIMS_KEY, CHECKPOINTS_KEY)
 _VERSION: Final = 1
 
 
 @attrs.frozen(kw_only=True)
 class Claim:
-    """One table in one output."""
+    """The keys and fields that one output writes for one table.
+
+    The attributes' names are stored in Redis as JSON, so they must not be renamed.
+    """
 
     job: str
     directory: str
     table: str
     kind: str
     member: str | None
-    """Where its rows are nested."""
+    """The member of the parent's document that holds the rows, if they are nested."""
     merges: bool
     sweeps: bool
-    """Whether it removes keys that hold none of its rows, so that no other job may write them."""
-    shapes: tuple[Shape, ...]
-    """The present one, and those that earlier rows may still have."""
-    fields: frozenset[Path]
+    """Whether the job removes stale keys. If so, no other job may write these keys."""
+    shapes: tuple[KeyPattern, ...]
+    """The current key pattern, then the earlier ones that stored rows may still have."""
+    fields: frozenset[FieldPath]
 
     def encode(self) -> str:
         members = attrs.asdict(self, recurse=False) | {"fields": sorted(self.fields)}
@@ -47,7 +51,7 @@ class Claim:
             members = json.loads(text)
             if members.pop("version") > _VERSION:
                 raise RunError("a claim on keys was written by a newer rowmill; upgrade this one")
-            shapes = (Shape(a, b, c, d and tuple(d)) for a, b, c, d in members["shapes"])
+            shapes = (KeyPattern(a, b, c, d and tuple(d)) for a, b, c, d in members["shapes"])
             fields = frozenset(map(tuple, members["fields"]))
             return cls(**members | {"shapes": tuple(shapes), "fields": fields})
         except (ValueError, TypeError, KeyError, AttributeError):
@@ -61,7 +65,7 @@ class Claim:
         is_open = not (self.shapes[0].prefix and other.shapes[0].prefix)
         return self.kind == other.kind and (is_open or self.overlaps(other))
 
-    def rivals(self, other: "Claim") -> bool:
+    def conflicts(self, other: "Claim") -> bool:
         """Say whether rows of the two cannot be told apart in Redis."""
         if (self.kind, self.member) != (other.kind, other.member) or not self.overlaps(other):
             return False
@@ -74,9 +78,9 @@ class Claim:
 def read_claims(client: Client) -> dict[str, tuple[bytes, Claim]]:
     """Return every claim by its name, with the hash that holds it."""
     claims = {}
-    for home in reversed(_HOMES):
+    for home in reversed(_HASHES):
         flat = client.ask(home, ("HGETALL", home))
-        if type(flat) is not Refusal:
+        if type(flat) is not ErrorReply:
             for name, text in zip(flat[::2], flat[1::2], strict=True):
                 if name.startswith(b"claim/"):
                     claims[name.decode()] = home, Claim.decode(text)
@@ -87,20 +91,25 @@ def read_claims(client: Client) -> dict[str, tuple[bytes, Claim]]:
 
 def write_claims(client: Client, claims: Mapping[str, Claim], *, is_required: bool) -> None:
     pairs = [part for name, claim in claims.items() for part in (name, claim.encode())]
-    for home in _HOMES if pairs else ():
+    for home in _HASHES if pairs else ():
         reply = client.ask(home, ("HSET", home, *pairs))
-        if type(reply) is not Refusal:
+        if type(reply) is not ErrorReply:
             return
-        if reply.code != "NOPERM" or (is_required and home is _HOMES[-1]):
+        if reply.code != "NOPERM" or (is_required and home is _HASHES[-1]):
             raise client.error(reply, f"cannot record the job's keys in {CLAIMS_KEY.decode()}: ")
 
 
-def refuse_rivals(mine: Claim, claims: Mapping[str, tuple[bytes, Claim]], *, is_new: bool) -> None:
-    """Raise JobError if another job sweeps these keys. A job that `is_new` may be a namesake."""
+def refuse_conflicts(
+    mine: Claim, claims: Mapping[str, tuple[bytes, Claim]], *, is_new: bool
+) -> None:
+    """Raise JobError if another job removes stale keys from among these.
+
+    If this job `is_new`, a claim of the same name from another folder counts as another job's.
+    """
     for name, (home, theirs) in claims.items():
-        if is_new and theirs.directory != mine.directory and isdir(theirs.directory):  # noqa: PTH112 (Path.is_dir raises in another user's folder)
+        if is_new and theirs.directory != mine.directory and isdir(theirs.directory):  # noqa: PTH112 (FieldPath.is_dir raises in another user's folder)
             theirs = attrs.evolve(theirs, job=f"{theirs.job} in {theirs.directory}")
-        if theirs.sweeps and theirs.job != mine.job and mine.rivals(theirs):
+        if theirs.sweeps and theirs.job != mine.job and mine.conflicts(theirs):
             raise JobError(
                 f"the keys {mine.shapes[0].shown} belong to the job {theirs.job!r}, which removes "
                 f"those that hold none of its rows; give {mine.table} another 'key' or, if that "

@@ -1,4 +1,4 @@
-"""Many requests at once, to a server or a cluster, despite redirections and lost connections."""
+"""Pipelined requests to a server or a cluster, with redirections and reconnection."""
 
 import threading
 import time
@@ -11,7 +11,7 @@ from typing import Any, Final, NamedTuple, TypeVar
 from redis.crc import key_slot
 
 from rowmill import RunError, TransientError
-from rowmill.toolkit import UnavailableError
+from rowmill.toolkit import UnavailableError, back_off
 from rowmill_redis.connection import (
     GATEWAY,
     LOST,
@@ -19,7 +19,7 @@ from rowmill_redis.connection import (
     Argument,
     Command,
     Connection,
-    Refusal,
+    ErrorReply,
     pack,
     settings_of,
     wrong_login,
@@ -36,7 +36,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 2.0
 _REDIRECTIONS: Final = 3
 _Item = TypeVar("_Item")
 
-UNANSWERED: Final = Refusal("UNANSWERED")
+UNANSWERED: Final = ErrorReply("UNANSWERED")
+"""Stands for the reply to a request that got none before the retries ran out."""
 _REMEDIES: Final = {
     "OOM": "is out of memory; raise its maxmemory or free some, and run again",
     "NOPERM": "does not let this user run a command or use a key; widen the user's ACL",
@@ -62,7 +63,7 @@ class Requests(NamedTuple):
         return cls([], [], [])
 
     def add(self, key: bytes, commands: Sequence[Command]) -> None:
-        """Add commands that readers must see the effect of all at once."""
+        """Add commands as one request, which takes effect atomically."""
         if len(commands) == 1:
             self.encoded.append(pack(commands[0]))
             self.replies.append(1)
@@ -79,7 +80,7 @@ class Requests(NamedTuple):
 
 class Outcome(NamedTuple):
     replies: list[Any]
-    """Each request's last reply, or its first Refusal."""
+    """Each request's last reply, or its first ErrorReply."""
     refused: list[int]
 
 
@@ -99,15 +100,15 @@ class Client:
         """Set after Ctrl-C, so that nothing is tried again."""
         self._connections: dict[Address, Connection] = {}
         self._slots: dict[int, Address] = {}
-        self._nodes = server.experience.nodes
+        self._nodes = server.retry_state.nodes
         self._trouble = ""
         self._offsets = offsets or Offsets()
 
     def connect(self) -> None:
-        """Fail at once if the server cannot be reached, as a mistyped URL should."""
+        """Connect without retries, so that a mistyped URL fails at once."""
         try:
             [pong] = self._to(self.address).ask(("PING",))
-            if isinstance(pong, Refusal) and pong.code in ("NOAUTH", "DENIED"):
+            if isinstance(pong, ErrorReply) and pong.code in ("NOAUTH", "DENIED"):
                 raise wrong_login(self.address)
             self._read_slots(self.address)
         except LOST as error:
@@ -131,7 +132,7 @@ class Client:
         return self.is_cluster and len(self._nodes) > len(set(self._slots.values()))
 
     def ask(self, key: bytes, *commands: Command) -> Any:
-        """Make one request, and return its last reply or its first Refusal."""
+        """Make one request, and return its last reply or its first ErrorReply."""
         requests = Requests.none()
         requests.add(key, commands)
         return self.run(requests).replies[0]
@@ -154,7 +155,7 @@ class Client:
         return self._slots.get(key_slot(key), self.address)
 
     def tags(self) -> list[bytes]:
-        """Return a hash tag for each primary, which leads a key or a command to it."""
+        """Return one hash tag for each primary. A key with that tag is routed to that primary."""
         if self._slots:
             self.learn_slots()
         tags: dict[Address, bytes] = {}
@@ -164,7 +165,7 @@ class Client:
             tags.setdefault(self.node_of(tag), tag)
         return [tags[address] for address in primaries]
 
-    def survey(self, *commands: Command) -> list[Any]:
+    def ask_primaries(self, *commands: Command) -> list[Any]:
         """Return the replies of each primary that answers."""
         replies = []
         for address in set(self._slots.values()) or [self.address]:
@@ -183,23 +184,23 @@ class Client:
                 command = ("SCAN", cursor or b"0", "MATCH", pattern, "COUNT", 5000)
                 try:
                     [reply] = self._to(address).ask(command)
-                except LOST as error:  # a cursor means nothing to a restarted server
+                except LOST as error:  # A SCAN cursor is not valid on a restarted server.
                     raise TransientError(f"lost Redis at {address}: {error}; run again") from None
-                if type(reply) is Refusal:
+                if type(reply) is ErrorReply:
                     raise self.error(reply, "cannot scan the keys: ")
                 cursor, keys = reply
                 yield keys
 
     def drop_closed(self) -> None:
-        """Forget idle connections that the server has ended, so that no command is in doubt."""
+        """Drop idle connections that the server has closed, before a command is sent on them."""
         for address, connection in list(self._connections.items()):
             try:
                 connection.ask(("PING",))
             except LOST:
                 self._drop(address)
 
-    def failure(self, refusal: Refusal) -> str | None:
-        """Say why no further row can succeed, unless the refusal concerns only its own."""
+    def failure(self, refusal: ErrorReply) -> str | None:
+        """Explain an error that would fail every row. Return None if it concerns only one row."""
         if refusal.concerns_row:
             return None
         if refusal is UNANSWERED or refusal.code in _PASSING:
@@ -209,14 +210,14 @@ class Client:
             problem = _REMEDIES.get(refusal.code, f"refused a command ({refusal.code})")
         return f"Redis at {self.address} {problem}"
 
-    def error(self, refusal: Refusal, intro: str = "") -> RunError:
-        """Describe the refusal of a command that no row can be blamed for."""
+    def error(self, refusal: ErrorReply, intro: str = "") -> RunError:
+        """Return the exception for an error reply that no row caused."""
         cause = self.failure(refusal) or "it is in use for something else; delete it"
         return self.error_for(refusal)(intro + cause)
 
     @staticmethod
-    def error_for(refusal: Refusal) -> type[RunError]:
-        """A follower waits for a server that is away, or that takes no writes for now."""
+    def error_for(refusal: ErrorReply) -> type[RunError]:
+        """Choose the exception's class. It is transient if the server is down or read-only."""
         passes = refusal.code in {*_PASSING, UNANSWERED.code, GATEWAY, "READONLY", "NOREPLICAS"}
         return UnavailableError if passes else RunError
 
@@ -229,31 +230,32 @@ class Client:
         pending: Sequence[int] = range(len(replies))
         if not pending or self._round(requests, pending, {}, replies):
             return Outcome(replies, [])
-        deadline, pause, rounds = time.monotonic() + self._retry_seconds, _FIRST_PAUSE, 0
+        deadline, waits, rounds = time.monotonic() + self._retry_seconds, 0, 0
         while True:
-            pending, visits, must_wait = self._left(requests, pending, replies, repeatable)
+            pending, visits, must_wait = self._to_retry(requests, pending, replies, repeatable)
             if not pending:
                 break
             rounds += 1
             if must_wait or rounds > _REDIRECTIONS:
+                pause = back_off(waits, _FIRST_PAUSE, _LONGEST_PAUSE)
                 if time.monotonic() >= deadline or self._ended.wait(pause):
                     break
-                pause = min(2 * pause, _LONGEST_PAUSE)
+                waits += 1
                 self.learn_slots()
             self._round(requests, pending, visits, replies)
-        return Outcome(replies, [i for i, reply in enumerate(replies) if type(reply) is Refusal])
+        return Outcome(replies, [i for i, reply in enumerate(replies) if type(reply) is ErrorReply])
 
-    def _left(
+    def _to_retry(
         self, requests: Requests, sent: Sequence[int], replies: list[Any], repeatable: bool
     ) -> tuple[list[int], dict[bytes, Address], bool]:
-        """Return what to send again, the keys that are on their way to a node, and whether to wait.
+        """Return the requests to send again, the keys that are being migrated, and whether to wait.
 
-        What followed a failed request on its key is repeated too, so that the last write wins.
+        Later requests on the key of a failed one are repeated too, so that the last write wins.
         """
         pending, visits, must_wait, held = [], {}, False, set()
         for index in sent:
             key, reply = requests.keys[index], replies[index]
-            if type(reply) is Refusal and (reply is UNANSWERED or reply.code in _PASSING):
+            if type(reply) is ErrorReply and (reply is UNANSWERED or reply.code in _PASSING):
                 if reply.code in ("MOVED", "ASK"):
                     _, slot, place = reply.text.split()
                     host, _, port = place.rpartition(":")
@@ -276,7 +278,7 @@ class Client:
         visits: dict[bytes, Address],
         replies: list[Any],
     ) -> bool:
-        """Send to every node, then read from each. Say whether all went well."""
+        """Send to every node, then read from each. Return whether every request succeeded."""
         keys, encoded, counts = requests
         if visits:
             encoded = [
@@ -335,14 +337,15 @@ class Client:
 
     def _read_slots(self, address: Address) -> None:
         [ranges] = self._to(address).ask(("CLUSTER", "SLOTS"))
-        if type(ranges) is list:  # otherwise it is no cluster, or its redirections will tell
+        # Otherwise the server is no cluster, or its redirections will give the slots.
+        if type(ranges) is list:
             for first, last, *servers in ranges:
                 nodes = [self._node((host or b"").decode(), port) for host, port, *_ in servers]
                 self._slots |= dict.fromkeys(range(first, last + 1), nodes[0])
                 self._nodes.update(nodes)
 
     def learn_slots(self) -> None:
-        """Ask any node, a connected one first, which serves what. A replica may have taken over."""
+        """Ask which node serves which slots, since a replica may have taken over."""
         known = dict.fromkeys([*self._connections, self.address, *map(Address._make, self._nodes)])
         for address in known:
             try:
@@ -374,4 +377,4 @@ def _picked(items: list[_Item], share: Sequence[int]) -> list[_Item]:
 
 def _verdict(replies: list[Any]) -> Any:
     within = replies[-1] if type(replies[-1]) is list else []
-    return next((each for each in (*replies, *within) if type(each) is Refusal), replies[-1])
+    return next((each for each in (*replies, *within) if type(each) is ErrorReply), replies[-1])

@@ -16,21 +16,22 @@ from rowmill_redis.options import Server
 
 Argument = bytes | str | int
 Command = tuple[Argument, ...]
+"""A Redis command's name and arguments."""
 
 LOST: Final = (OSError, redis.ConnectionError, redis.TimeoutError)
 GATEWAY: Final = "no error code"
-"""Stands for the code of a reply that has none, as those of proxies often do."""
+"""The code given to an error reply that has none, as is common from proxies."""
 _INCOMPLETE: Final = object()
 _OF_ROW: Final = re.compile(
     "not a valid float|invalid expire time|exceeds maximum allowed size|nesting exceeds|"
     "recursion limit|must be created at the root|wrong static path|wrong type of path|"
-    r"Path .* does not exist| at line \d+ (and )?column \d+"
+    r"FieldPath .* does not exist| at line \d+ (and )?column \d+"
 )
 
 pack = cast(Callable[[Command], bytes], hiredis.pack_command)
 
 
-class Refusal(NamedTuple):
+class ErrorReply(NamedTuple):
     """An error reply. Its text may quote a key or a value, so only `code` is ever shown."""
 
     text: str
@@ -46,9 +47,23 @@ class Refusal(NamedTuple):
 
     @property
     def concerns_row(self) -> bool:
-        """ERR is also what a busy server or a proxy says, so only known causes count."""
+        """Whether one row caused it. Busy servers also say ERR, so only known texts count."""
         code = self.code
         return code == "WRONGTYPE" or (code in ("ERR", GATEWAY) and bool(_OF_ROW.search(self.text)))
+
+    @property
+    def denies_key(self) -> bool:
+        """Whether the user's ACL lacks the key, rather than the command."""
+        return self.code == "NOPERM" and "key" in self.text.partition("'")[0]
+
+    @property
+    def concerns_command(self) -> bool:
+        """Whether it is about the command itself, as is a proxy's "unsupported command"."""
+        return "command" in self.text
+
+    @property
+    def is_missing_key(self) -> bool:
+        return "no such key" in self.text
 
 
 class Address(NamedTuple):
@@ -110,11 +125,12 @@ class Connection:
             raise wrong_login(address) from None
         except (redis.ResponseError, redis.InvalidResponse) as error:
             raise RunError(f"Redis at {address} refused the connection: {error}") from None
-        self._socket = self._driver._sock  # its own reader takes ten times as long for each reply
-        self._refusals = refusals = list[Refusal]()
+        # redis-py's own reader takes ten times as long for each reply.
+        self._socket = self._driver._sock
+        self._refusals = refusals = list[ErrorReply]()
 
         def refusal(text: str) -> Any:
-            refusals.append(Refusal(text))
+            refusals.append(ErrorReply(text))
             return refusals[-1]
 
         self._reader = hiredis.Reader(replyError=refusal, notEnoughData=_INCOMPLETE)
@@ -129,7 +145,7 @@ class Connection:
         return bool(self._refusals)
 
     def receive(self, replies: list[Any], count: int) -> None:
-        """Add replies to a list until it has `count`, so that it keeps them if this raises."""
+        """Append replies until the list has `count`. If this raises, those received stay in it."""
         while len(replies) < count:
             if not (data := self._socket.recv(2**18)):
                 raise ConnectionResetError("the server closed the connection")

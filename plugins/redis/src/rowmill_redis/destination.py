@@ -20,9 +20,9 @@ class RedisDestination(WriteOptions, Destination):
     """Write each row to Redis, and follow its updates and its deletion."""
 
     def read_back(self, schemas: Sequence[Schema]) -> Sequence[Source]:
-        from rowmill_redis.read_back import Written  # imports the driver
+        from rowmill_redis.read_back import StoredKeys  # imports the driver
 
-        return [Written(self, schemas)]
+        return [StoredKeys(self, schemas)]
 
     def plan(self, schemas: Sequence[Schema], context: Context) -> Load:
         from rowmill_redis.load import RedisLoad  # imports the driver

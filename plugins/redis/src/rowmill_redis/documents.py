@@ -8,16 +8,16 @@ from operator import getitem
 from typing import Any, Final
 
 from rowmill import BadRowError, Row, Schema
-from rowmill.toolkit import Mark, decode_json, encode_json
+from rowmill.toolkit import FieldPath, Mark, decode_json, encode_json
 from rowmill_redis.client import Client
-from rowmill_redis.connection import Command, Refusal
-from rowmill_redis.layouts import Layout, Path, Place
+from rowmill_redis.connection import Command, ErrorReply
+from rowmill_redis.layouts import Layout, Place
 from rowmill_redis.options import Nest
 from rowmill_redis.values import as_bytes, document, json_path
 from rowmill_redis.write_options import WriteOptions
 
 NESTS_KEY: Final = b"rowmill:nests"
-"""A set that tells each parent's output, in whichever job and run, where its children are."""
+"""The set that records where rows are nested, so that any job's parent output keeps them."""
 
 _VERSION: Final = 1
 _REPLACE_AROUND: Final = """local kept = {}
@@ -41,8 +41,9 @@ def nest_record(nest: Nest) -> bytes:
 
 def nested_members(client: Client, table: str) -> list[str]:
     records = client.ask(NESTS_KEY, ("SMEMBERS", NESTS_KEY))
-    if type(records) is Refusal:
-        if records.code not in ("NOPERM", "WRONGTYPE"):  # with those, nothing was nested
+    if type(records) is ErrorReply:
+        if records.code not in ("NOPERM", "WRONGTYPE"):
+            # After these two errors, no job can have nested anything.
             raise client.error(records)
         return []
     return sorted(
@@ -73,10 +74,10 @@ class Json(Layout):
     def listing(self, key: bytes) -> Command:
         return "JSON.GET", key
 
-    def paths(self, listed: Any, known: Set[Path]) -> set[Path]:
+    def paths(self, listed: Any, known: Set[FieldPath]) -> set[FieldPath]:
         branches = {path[:end] for path in known for end in range(1, len(path))}
 
-        def walk(value: Row, under: Path) -> Iterator[Path]:
+        def walk(value: Row, under: FieldPath) -> Iterator[FieldPath]:
             for name, item in value.items():
                 path = (*under, name)
                 if path in branches and type(item) is dict:
@@ -87,7 +88,7 @@ class Json(Layout):
         whole = json.loads(listed or "{}")
         return set(walk(whole, ())) if type(whole) is dict else set()
 
-    def unset(self, key: bytes, paths: Set[Path], kept: Set[Path]) -> list[Command]:
+    def unset(self, key: bytes, paths: Set[FieldPath], kept: Set[FieldPath]) -> list[Command]:
         if not kept:
             return [("DEL", key)] if paths else []
         needed = {path[:end] for path in kept for end in range(len(path))}

@@ -1,4 +1,4 @@
-"""A batch of columns to HSET commands, inside Polars: the path of a plain read."""
+"""Encoding a batch of columns as HSET commands within Polars: the fast path of a full load."""
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
@@ -58,7 +58,7 @@ def _argument(values: pl.Series) -> list[Piece]:
 
 
 def _joined(pieces: Sequence[Piece]) -> pl.Series:
-    """Join each run of text in one pass. Only bytes need the slower sum."""
+    """Join adjacent text columns in one pass. Only binary columns need the slower `+`."""
     runs: list[pl.Expr] = []
     for is_binary, run in groupby(pieces, lambda p: getattr(p, "dtype", None) == pl.Binary):
         literals = _literals(run)

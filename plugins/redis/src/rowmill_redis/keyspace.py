@@ -1,15 +1,15 @@
-"""One output's tables among everything else in Redis: claiming their keys, and replacing them."""
+"""Claiming the keys of one output's tables, and removing their stale keys at the commit."""
 
 from collections.abc import Sequence
 from typing import Final
 from weakref import WeakSet
 
 from rowmill import Context, JobError, Start
-from rowmill_redis.claims import CLAIMS_KEY, Claim, read_claims, refuse_rivals, write_claims
+from rowmill_redis.claims import CLAIMS_KEY, Claim, read_claims, refuse_conflicts, write_claims
 from rowmill_redis.client import Client
+from rowmill_redis.key_patterns import scan
 from rowmill_redis.mirror import Mirror, Stale
 from rowmill_redis.pool import Pool
-from rowmill_redis.shapes import scan
 from rowmill_redis.sweep import fields_of, of_type, start_marking, sweep
 from rowmill_redis.write_options import WriteOptions
 
@@ -47,13 +47,13 @@ class Keyspace:
         planned = [mirror for each in outputs for mirror in each.mirrors.values()]
         for mirror in self.mirrors.values():
             is_new = self._start in (Start.FULL, Start.FIRST)
-            refuse_rivals(mirror.planned, recorded, is_new=is_new)
+            refuse_conflicts(mirror.planned, recorded, is_new=is_new)
             mirror.learn(saved, planned, is_reset=self._start is Start.RESET)
-            if self._replaces and mirror.rivals:
+            if self._replaces and mirror.conflicts:
                 raise JobError(
-                    f"'mode: replace' would remove the rows of {mirror.rivals[0].table}, which has "
-                    f"the keys {mirror.claim.shapes[0].shown} too; give each table its own prefix "
-                    f"or, if that one is gone, delete its field in {CLAIMS_KEY.decode()}"
+                    f"'mode: replace' would remove the rows of {mirror.conflicts[0].table}, which "
+                    f"has the keys {mirror.claim.shapes[0].shown} too; give each table its own "
+                    f"prefix or, if that one is gone, delete its field in {CLAIMS_KEY.decode()}"
                 )
             if mirror.claim.member:
                 _require_documents(mirror.planned, [each.planned for each in planned])
@@ -66,7 +66,7 @@ class Keyspace:
         if mirrors and not again:  # another job may have come since planning
             recorded = read_claims(client)
             for mirror in mirrors:
-                refuse_rivals(mirror.planned, recorded, is_new=False)
+                refuse_conflicts(mirror.planned, recorded, is_new=False)
         self._write(client, {m.name: m.claim for m in mirrors if again or m.claim != m.saved})
         self._has_claimed = True
 
@@ -77,8 +77,8 @@ class Keyspace:
         self.claim(client)
         for mirror in self.mirrors.values():
             mirror.is_replaced, mirror.marks = self._is_reload(), None
-            mirror.is_excused = self._is_excused(mirror)
-        reloaded = [m for m in self.mirrors.values() if m.is_replaced and not m.is_excused]
+            mirror.skips_stale_check = self._skips_stale_check(mirror)
+        reloaded = [m for m in self.mirrors.values() if m.is_replaced and not m.skips_stale_check]
         start_marking(client, [mirror for mirror in reloaded if mirror.stale is not Stale.KEPT])
 
     def _is_reload(self) -> bool:
@@ -86,7 +86,7 @@ class Keyspace:
             return False
         return self._start is Start.RESET or self._replaces or self._follows
 
-    def _is_excused(self, mirror: Mirror) -> bool:
+    def _skips_stale_check(self, mirror: Mirror) -> bool:
         if self._start is Start.RESET:
             return mirror.stale is Stale.SUSPECTED
         is_first_ever = self._start is Start.FIRST and not mirror.saved
@@ -95,18 +95,20 @@ class Keyspace:
     def leftovers(self, table: str) -> str | None:
         mirror = self.mirrors[table]
         claim, stale = mirror.claim, mirror.stale
-        is_checked = not self._is_excused(mirror)
+        is_checked = not self._skips_stale_check(mirror)
         if self._is_reload() and is_checked and stale is not Stale.KEPT and mirror.knows_fields:
             return None  # the commit removes them, or stops
         shape = claim.shapes[0]
-        # After a reset, other people's keys must not stop the job for good.
-        is_judged = self._start is Start.RESET and (stale is Stale.SUSPECTED or not shape.prefix)
-        if is_judged and not mirror.planned.fields:
+        # After a reset, only keys that look like rows count, or others' keys would block the job.
+        checks_fields = self._start is Start.RESET and (
+            stale is Stale.SUSPECTED or not shape.prefix
+        )
+        if checks_fields and not mirror.planned.fields:
             return None
         with self._pool.client() as client, self._pool.table(mirror.schema) as bound:
             scanned = scan(client, {table: claim.shapes})
             pages = (of_type(client, bound.layout, keys) for _, _, keys in scanned)
-            if is_judged:
+            if checks_fields:
                 rows = (
                     row for keys in pages for row in fields_of(client, mirror, bound.layout, keys)
                 )
@@ -117,7 +119,7 @@ class Keyspace:
         keys = f"the keys {shape.shown}" if shape.prefix else "the keys that its 'key' has built"
         what = "earlier entries" if stale is Stale.KEPT else "rows and fields of earlier runs"
         remedy = ", or set 'mode: replace'" if stale is Stale.REPORTED else ""
-        if is_judged:
+        if checks_fields:
             remedy = " or, if keys with such fields are someone else's, give 'key' a prefix"
         elif not shape.prefix:
             remedy = ", then run 'rowmill reset'"

@@ -5,15 +5,12 @@ from collections.abc import Set as AbstractSet
 from typing import Any, Final, NamedTuple
 
 from rowmill import BadRowError, Op, Row, Schema, Type
-from rowmill.toolkit import Mark, encode_json
+from rowmill.toolkit import FieldPath, Mark, encode_json
 from rowmill_redis.connection import Argument, Command, pack
 from rowmill_redis.values import SPELLINGS, as_bytes, score, text
 from rowmill_redis.write_options import WriteOptions
 
 _OP_CODES: Final = {Op.SNAPSHOT: "r", Op.INSERT: "c", Op.UPDATE: "u", Op.DELETE: "d"}
-
-Path = tuple[str, ...]
-"""A field of a hash, or the names that lead to one in a document."""
 
 
 class Place(NamedTuple):
@@ -24,7 +21,7 @@ class Place(NamedTuple):
 
 
 class Layout(ABC):
-    """One table in one data type. The commands must be safe to repeat, a stream's apart."""
+    """How rows are stored in one data type. Commands are idempotent, except a stream's."""
 
     redis_type: bytes
     """What TYPE says of its keys."""
@@ -33,7 +30,7 @@ class Layout(ABC):
     """Whether a key holds many rows."""
 
     overwrites = True
-    """Whether a second row at one place would take values away."""
+    """Whether a second row at the same place would overwrite values of the first."""
 
     def __init__(self, options: WriteOptions, schema: Schema) -> None:
         self.merges = options.on_update == "merge"
@@ -55,7 +52,7 @@ class Layout(ABC):
         return Place(key, as_bytes(member))
 
     def omitted(self, mark: Mark) -> frozenset[str]:
-        """Name the fields that it stores but this change does not carry."""
+        """Return the stored fields that this change left out."""
         return mark.unchanged.intersection(self._named) if self._named else mark.unchanged
 
     @abstractmethod
@@ -66,31 +63,33 @@ class Layout(ABC):
         return [("DEL", place.key)]
 
     def fetch(self, place: Place) -> Command:
-        """Read what is kept, for a row that moves to another key without all its values."""
+        """Return the command that reads a row, so that omitted values can move to its new key."""
         raise BadRowError("the source sent only part of a row whose key changed")
 
     def is_found(self, fetched: Any) -> bool:
         return fetched not in (None, [], 0)
 
     def probe(self, place: Place) -> Command:
-        """Ask whether a row is there, for `is_found`."""
+        """Return the command that tests for a row. `is_found` reads its reply."""
         return "EXISTS", place.key
 
     def name_of(self, place: Place) -> bytes:
         return pack(place) if self.shares_keys else place.key
 
     def listing(self, key: bytes) -> Command | None:
-        """Ask for the members of a key that rows share, or for the fields of a row's own."""
+        """Return the command that lists a shared key's members, or the fields of a row's key."""
         return None
 
     def members(self, listed: Any) -> list[bytes]:
         return list(listed or ())
 
-    def paths(self, listed: Any, known: AbstractSet[Path]) -> set[Path]:
+    def paths(self, listed: Any, known: AbstractSet[FieldPath]) -> set[FieldPath]:
         """Name the fields in the reply to `listing`, as deep as the known paths go."""
         return set()
 
-    def unset(self, key: bytes, paths: AbstractSet[Path], kept: AbstractSet[Path]) -> list[Command]:
+    def unset(
+        self, key: bytes, paths: AbstractSet[FieldPath], kept: AbstractSet[FieldPath]
+    ) -> list[Command]:
         """Remove some of a key's fields."""
         return []
 
@@ -106,7 +105,7 @@ class Layout(ABC):
         return row | {name: encode_json(row[name]) for name in present}
 
     def _fields(self, row: Row, mark: Mark) -> tuple[list[Argument], list[str]]:
-        """Return names and values in turn, and the names of the nulls."""
+        """Return alternating names and values, and separately the names of the null fields."""
         row = self._texts(row)
         if mark.unchanged:
             row = {name: value for name, value in row.items() if name not in mark.unchanged}
@@ -137,10 +136,12 @@ class Hash(Layout):
     def listing(self, key: bytes) -> Command:
         return "HKEYS", key
 
-    def paths(self, listed: Any, known: AbstractSet[Path]) -> set[Path]:
+    def paths(self, listed: Any, known: AbstractSet[FieldPath]) -> set[FieldPath]:
         return {(name.decode(errors="replace"),) for name in listed}
 
-    def unset(self, key: bytes, paths: AbstractSet[Path], kept: AbstractSet[Path]) -> list[Command]:
+    def unset(
+        self, key: bytes, paths: AbstractSet[FieldPath], kept: AbstractSet[FieldPath]
+    ) -> list[Command]:
         return [("HDEL", key, *(name for (name,) in paths))] if paths else []
 
     def fetch(self, place: Place) -> Command:

@@ -1,4 +1,4 @@
-"""One run's write to Redis, which readers see as it goes."""
+"""One run's load into Redis. Readers see each row as soon as it is written."""
 
 import re
 import time
@@ -8,19 +8,26 @@ from typing import Any, Final
 
 from rowmill import Batch, Context, JobError, Load, RunError, Schema, Start, TransientError, Writer
 from rowmill.toolkit import encode_json
+from rowmill_redis.bound_table import BoundTable
 from rowmill_redis.changes import actions_of
 from rowmill_redis.checkpoints import Checkpoints, LostDataError
 from rowmill_redis.client import Client
-from rowmill_redis.connection import Argument, Refusal
+from rowmill_redis.connection import Argument, ErrorReply
+from rowmill_redis.data_loss import (
+    MEMORY_REMEDY,
+    RestartDetector,
+    evicting_policy,
+    evictions,
+    found_shares,
+    info,
+)
 from rowmill_redis.documents import NESTS_KEY, nest_record
+from rowmill_redis.duplicates import DuplicateDetector
 from rowmill_redis.keyspace import Keyspace
 from rowmill_redis.mirror import Mirror
 from rowmill_redis.options import Computed
 from rowmill_redis.pool import Pool
-from rowmill_redis.seen import Seen
-from rowmill_redis.table import Table
-from rowmill_redis.tally import Receipt, Tally
-from rowmill_redis.watch import MEMORY_REMEDY, Watch, evicting_policy, evictions, found_shares, info
+from rowmill_redis.progress import Receipt, WriteProgress
 from rowmill_redis.write_options import WriteOptions
 from rowmill_redis.writer import RedisWriter
 
@@ -41,9 +48,9 @@ class RedisLoad(Load):
         needs_order = joins_tables or options.on_duplicate == "overwrite"
         self.writes_elsewhere = self.repeatable and not needs_order
         self.rows_expire = self.repeatable and bool(options.expire)
-        self._tally = Tally()
+        self._progress = WriteProgress()
         self._start = Start.FULL
-        self._watch: Watch | None = None
+        self._restarts: RestartDetector | None = None
         self._evicted, self._began = 0, 0.0
         # Another output's deletes could take a sample of shared keys away.
         is_shared = options.nest or options.on_update == "merge"
@@ -52,7 +59,7 @@ class RedisLoad(Load):
         mirrors = []
         self._volatile: set[str] = set()
         for schema in schemas:
-            with closing(Table(options, schema)) as table:
+            with closing(BoundTable(options, schema)) as table:
                 mirrors.append(Mirror(table, schema, context))
                 if table.has_volatile_keys:
                     self._volatile.add(schema.table)
@@ -69,7 +76,7 @@ class RedisLoad(Load):
         self._keyspace = Keyspace(options, self._pool, mirrors, context)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_tally": self._tally.for_worker(), "_watch": None}
+        return vars(self) | {"_progress": self._progress.for_worker(), "_restarts": None}
 
     def check_worker(self) -> None:
         with self._pool.client() as client:
@@ -77,15 +84,19 @@ class RedisLoad(Load):
                 raise JobError("'url' leads to another Redis there; name one for every worker")
 
     def collect(self, receipt: Receipt) -> None:
-        table, scope, digests, marks, met, samples = receipt
+        table, scope, digests, marks, seen_fields, samples = receipt
         mirror = self._keyspace.mirrors[table]
         self._pool.offsets.is_complete = False
-        mirror.met |= met
+        mirror.seen_fields |= seen_fields
         if mirror.marks is not None:
             mirror.marks += marks
         for sample in samples:
-            self._tally.sample(*sample)
-        if repeats := self._tally.seen.setdefault(scope, Seen()).repeated_digests(digests).sum():
+            self._progress.sample(*sample)
+        if (
+            repeats := self._progress.seen.setdefault(scope, DuplicateDetector())
+            .repeated_digests(digests)
+            .sum()
+        ):
             raise RunError(
                 f"{repeats:,} row(s) have the same place in Redis as rows of another worker, and "
                 "either may be stored; make 'key' unique, or run with --workers 1"
@@ -93,13 +104,13 @@ class RedisLoad(Load):
 
     def _check_commands(self, client: Client) -> None:
         options = self._options
-        for reply in client.survey(("MULTI",), ("EXEC",)):
-            if type(reply) is Refusal and reply.code == "NOPERM":
+        for reply in client.ask_primaries(("MULTI",), ("EXEC",)):
+            if type(reply) is ErrorReply and reply.code == "NOPERM":
                 raise JobError("the Redis user may not use transactions; grant it +@transaction")
         needed = "JSON.MERGE" if options.nest or options.on_update == "merge" else "JSON.SET"
         # Without arguments, a command that the server has fails in another way.
-        for reply in client.survey((needed,)) if options.kind == "json" else ():
-            if type(reply) is Refusal and reply.code == "UNKNOWN":
+        for reply in client.ask_primaries((needed,)) if options.kind == "json" else ():
+            if type(reply) is ErrorReply and reply.code == "UNKNOWN":
                 raise JobError(
                     f"Redis at {client.address} has no {needed} command; use Redis 8 or a server "
                     "with RedisJSON 2.6, or choose another data_type"
@@ -131,38 +142,39 @@ class RedisLoad(Load):
         if batch.is_truncation:
             return [("command", "at the commit, remove the keys whose rows did not come again")]
         lines = []
-        with closing(Table(self._options, batch.schema)) as table:
+        with closing(BoundTable(self._options, batch.schema)) as table:
             for action in actions_of(table, batch, context, None):
                 lines.append(("key", action.place.key.decode()))
                 lines += [("command", " ".join(map(_shown, each))) for each in action.commands]
         return lines
 
     def begin(self) -> None:
-        self._tally.begin(takes_samples=self._takes_samples and self._start is not Start.RESUME)
+        self._progress.begin(takes_samples=self._takes_samples and self._start is not Start.RESUME)
         self._began = time.monotonic()
         with self._pool.client() as client:
-            self._watch = Watch(self._pool, client)
+            self._restarts = RestartDetector(self._pool, client)
             if self._policy and self._start is not Start.RESUME:
                 self._evicted = evictions(client)
             self._keyspace.begin(client)
         if nest := self._options.nest:
             with self._pool.client() as client:
                 reply = client.ask(NESTS_KEY, ("SADD", NESTS_KEY, nest_record(nest)))
-                if type(reply) is Refusal:
+                if type(reply) is ErrorReply:
                     raise client.error(reply, f"cannot record the nest in {NESTS_KEY.decode()}: ")
 
     def writer(self, schema: Schema, part: int, context: Context) -> Writer:
         resumes = self._start is Start.RESUME
         mirror = self._keyspace.mirrors[schema.table]
-        return RedisWriter(self._pool, mirror, self._tally, context, resumes=resumes)
+        return RedisWriter(self._pool, mirror, self._progress, context, resumes=resumes)
 
     def commit(self, receipts: Sequence[Any], context: Context) -> None:
-        assert self._watch is not None
-        is_load = self._start is not Start.RESUME  # other rounds are small and many
+        assert self._restarts is not None
+        # Later rounds are small and frequent, so they skip the costlier checks.
+        is_load = self._start is not Start.RESUME
         with self._pool.client() as client:
             try:
                 has_checkpoint = self._checkpoints.is_intact(client)
-                self._watch.require_same_servers(client)
+                self._restarts.require_same_servers(client)
                 if is_load:
                     self._require_load(client, has_checkpoint, context)
                 elif not has_checkpoint:
@@ -170,16 +182,19 @@ class RedisLoad(Load):
                 self._keyspace.commit(client, context)
                 self._checkpoints.publish(client)
                 if is_load:
-                    self._withdraw_after_restart(client, self._watch)
+                    self._withdraw_after_restart(client, self._restarts)
             except TransientError:  # the next plan must know that rows were written
                 self._keyspace.claim(client, again=True)
                 raise
-        self._options.experience.lost_loads = 0
+        self._options.retry_state.lost_loads = 0
 
-    def _withdraw_after_restart(self, client: Client, watch: Watch) -> None:
-        """A first checkpoint has no earlier one whose loss would show a restart just before it."""
+    def _withdraw_after_restart(self, client: Client, restarts: RestartDetector) -> None:
+        """Remove a first checkpoint if Redis restarted just before it was saved.
+
+        A later checkpoint needs no such check, since the loss of the one before shows a restart.
+        """
         try:
-            watch.require_same_servers(client)
+            restarts.require_same_servers(client)
         except TransientError:
             self._checkpoints.remove(client)
             raise
@@ -187,7 +202,7 @@ class RedisLoad(Load):
     def _require_load(self, client: Client, has_checkpoint: bool, context: Context) -> None:
         """Raise if a server that kept running has lost the load's rows."""
         evicted = evictions(client) - self._evicted if self._policy else 0
-        shares = found_shares(client, self._tally.samples)
+        shares = found_shares(client, self._progress.samples)
         expire = self._options.expire
         if isinstance(expire, int) and 0 < expire < time.monotonic() - self._began + 1:
             shares = []
@@ -202,8 +217,8 @@ class RedisLoad(Load):
                 "some rows may be gone"
             )
         elif not has_checkpoint or 0 in shares:
-            self._options.experience.lost_loads += 1
-            if self._options.experience.lost_loads >= _MOST_LOST_LOADS:
+            self._options.retry_state.lost_loads += 1
+            if self._options.retry_state.lost_loads >= _MOST_LOST_LOADS:
                 raise RunError(
                     f"Redis lost keys during {_MOST_LOST_LOADS} loads in a row; find what deletes "
                     f"them or, if it evicts them, {MEMORY_REMEDY}"
@@ -223,6 +238,6 @@ def _servers(client: Client) -> set[str]:
 
 
 def _shown(argument: Argument) -> str:
-    """Spell an argument on one line, in quotes where it needs them."""
+    """Format an argument on one line, in quotes if it needs them."""
     text = argument.decode(errors="backslashreplace") if type(argument) is bytes else str(argument)
     return text if re.fullmatch(r"[\w.:@$*+-]+", text) else encode_json(text).decode()

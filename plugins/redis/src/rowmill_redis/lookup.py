@@ -42,7 +42,7 @@ def _scores(reply: Any) -> Any:
     return list(map(_scores, reply)) if type(reply) is list else reply and float(reply)
 
 
-# Only commands that read, so that `preview` and `trace` change nothing, nor does a retry.
+# Only read commands are allowed, so that `preview`, `trace` and retries change nothing.
 _READS: Final = """
     BITCOUNT EXISTS EXPIRETIME GEODIST GEOHASH GEOPOS GEOSEARCH GET GETBIT GETRANGE HGET HKEYS HLEN
     HMGET HSTRLEN HVALS JSON.ARRINDEX JSON.ARRLEN JSON.GET JSON.MGET JSON.OBJKEYS JSON.OBJLEN

@@ -1,4 +1,4 @@
-"""One table's part of the keyspace: which keys and fields are its own, and which are current."""
+"""Which keys and fields in Redis belong to one table, and which of them are stale."""
 
 import hashlib
 from collections.abc import Collection, Iterable, Mapping, Set
@@ -8,9 +8,9 @@ import attrs
 import polars as pl
 
 from rowmill import Context, JobError, Schema
+from rowmill.toolkit import FieldPath
+from rowmill_redis.bound_table import BoundTable
 from rowmill_redis.claims import Claim
-from rowmill_redis.layouts import Path
-from rowmill_redis.table import Table
 
 
 class Stale(Enum):
@@ -18,15 +18,15 @@ class Stale(Enum):
 
     SWEPT = auto()
     REPORTED = auto()
-    """It looks like the job's, but the job may not remove it, so the run stops."""
+    """The key looks like the job's, but the job may not remove it, so the run stops."""
     SUSPECTED = auto()
-    """It may as well be someone else's. The run stops, unless the user has asked for a reset."""
+    """The key may belong to someone else. The run stops, unless it follows a reset."""
     KEPT = auto()
-    """It is history."""
+    """The key is a stream, whose entries are never removed."""
 
 
 class Mirror:
-    def __init__(self, table: Table, schema: Schema, context: Context) -> None:
+    def __init__(self, table: BoundTable, schema: Schema, context: Context) -> None:
         options, shape = table.options, table.shape()
         self._replaces = options.mode == "replace"
         if self._replaces and not shape.prefix:
@@ -59,52 +59,53 @@ class Mirror:
         self._maps = bool(options.targets)
         self.saved: Claim | None = None
         self.knows_fields = True
-        """Whether it can tell the fields that it has merged into keys from other writers'."""
-        self.met: set[Path] = set()
-        """The fields that rows have had, where the schema fixes none."""
-        self._twins_fields: frozenset[Path] = frozenset()
-        self._partners: list[frozenset[Path]] = []
-        self.rivals: list[Claim] = []
+        """Whether the fields that this table merged into keys can be told from other writers'."""
+        self.seen_fields: set[FieldPath] = set()
+        """The fields seen in rows so far, if the schema has no fixed columns."""
+        self._sibling_fields: frozenset[FieldPath] = frozenset()
+        self._partners: list[frozenset[FieldPath]] = []
+        self.conflicts: list[Claim] = []
         self.is_replaced = False
         """Whether the round brings all of the table's rows."""
-        self.is_excused = False
+        self.skips_stale_check = False
         """Whether no stale key can be there, or the user has accepted that some may be."""
         self.marks: list[pl.Series] | None = None
-        """Digests of the places written since then, if there are older keys to tell from them."""
+        """Digests of the places written in this reload. None if Redis had no older keys."""
 
     def learn(
         self, saved: Mapping[str, Claim], planned: Iterable["Mirror"], *, is_reset: bool
     ) -> None:
-        """Take in what Redis has on record, and the job's other tables on the same server."""
+        """Compare this table's claim with the saved claims and with the job's other tables."""
         others = [each for each in planned if each is not self]
-        twins = [each.planned.fields for each in others if each.name == self.name]
-        self._twins_fields = frozenset().union(*twins)
+        siblings = [each.planned.fields for each in others if each.name == self.name]
+        self._sibling_fields = frozenset().union(*siblings)
         self.saved, mine = saved.get(self.name), self.planned
-        shapes, fields = mine.shapes, mine.fields | self._twins_fields
+        shapes, fields = mine.shapes, mine.fields | self._sibling_fields
         if self.saved:
             shapes, fields = (*shapes, *self.saved.shapes), fields | self.saved.fields
         self.knows_fields = bool(self.saved) or not mine.merges
         if is_reset and not self.knows_fields and self.schema.source_columns and not self._maps:
-            fields |= {(name,) for name in self.schema.source_columns}  # any may have been written
+            # An earlier run may have written any of the source's columns.
+            fields |= {(name,) for name in self.schema.source_columns}
             self.knows_fields = True
         self.claim = attrs.evolve(mine, shapes=tuple(dict.fromkeys(shapes)), fields=fields)
         claims = {each.name: each.planned for each in others}
         claims |= {name: claim for name, claim in saved.items() if name not in claims}
         claims.pop(self.name, None)
-        self.rivals = [each for each in claims.values() if self.claim.rivals(each)]
+        self.conflicts = [each for each in claims.values() if self.claim.conflicts(each)]
         joining = (c for c in claims.values() if (c.merges or mine.merges) and mine.may_join(c))
-        self._partners = [*twins, *(claim.fields for claim in joining)]
+        self._partners = [*siblings, *(claim.fields for claim in joining)]
 
     @property
     def stale(self) -> Stale:
         if self.claim.kind == "stream":
             return Stale.KEPT
-        if self.rivals or not self.claim.shapes[0].prefix:
+        if self.conflicts or not self.claim.shapes[0].prefix:
             return Stale.SUSPECTED
         return Stale.SWEPT if self._may_sweep else Stale.REPORTED
 
     def mark(self, names: Iterable[bytes]) -> None:
-        self.is_excused = False
+        self.skips_stale_check = False
         if self.marks is not None:
             if not isinstance(names, pl.Series):
                 names = pl.Series(values=list(names), dtype=pl.Binary)
@@ -113,17 +114,17 @@ class Mirror:
     def settled(self) -> Claim:
         """Return the claim as it stands once the round is complete."""
         if not self.is_replaced:
-            return attrs.evolve(self.claim, fields=self.claim.fields | self.met)
-        fields = self.planned.fields | self._twins_fields | self.met
+            return attrs.evolve(self.claim, fields=self.claim.fields | self.seen_fields)
+        fields = self.planned.fields | self._sibling_fields | self.seen_fields
         return attrs.evolve(self.planned, fields=fields)
 
     @property
-    def fields(self) -> frozenset[Path]:
+    def fields(self) -> frozenset[FieldPath]:
         """Every field that this table's rows have had."""
-        return (self.claim.fields - self._twins_fields) | self.planned.fields | self.met
+        return (self.claim.fields - self._sibling_fields) | self.planned.fields | self.seen_fields
 
     @property
-    def known_fields(self) -> frozenset[Path]:
+    def known_fields(self) -> frozenset[FieldPath]:
         return self.fields.union(*self._partners)
 
     @property
@@ -132,25 +133,26 @@ class Mirror:
         return self.claim.merges or bool(self._partners)
 
     @property
-    def sheds_fields(self) -> bool:
+    def has_obsolete_fields(self) -> bool:
         """Whether a merge would leave fields in a key that its row has lost."""
         if not (self.claim.merges and (self.is_replaced or self._trusts_schema)):
             return False
-        return bool(self.claim.fields - self._twins_fields - self.planned.fields)
+        return bool(self.claim.fields - self._sibling_fields - self.planned.fields)
 
-    def resembles(self, present: Set[Path]) -> bool:
+    def resembles(self, present: Set[FieldPath]) -> bool:
         """Say whether a key with these fields may hold a row that the table gave earlier."""
         columns = {(name,) for name in self.schema.source_columns or ()}
         return present >= self.planned.fields or (
             bool(present) and present <= self.fields | columns
         )
 
-    def own(self, present: Set[Path], children: Collection[str]) -> set[Path]:
-        """Pick those of a key's fields that would not be there without this table's row."""
+    def own(self, present: Set[FieldPath], children: Collection[str]) -> set[FieldPath]:
+        """Return the fields of a key that only this table's row accounts for."""
         foreign = set(present - self.fields)
-        kept: set[Path] = {(name,) for name in children}
+        kept: set[FieldPath] = {(name,) for name in children}
         kept = kept.union(*(fields for fields in self._partners if not foreign.isdisjoint(fields)))
-        if self.claim.merges and foreign - kept:  # their unknown writer may store the key too
+        if self.claim.merges and foreign - kept:
+            # An unknown writer shares the key, and may store the key fields too.
             kept |= foreign | {(name,) for name in self.claim.shapes[0].fields or ()}
         return set(present - kept)
 

@@ -11,11 +11,11 @@ from rowmill import Expression, JobError, Language, component, option
 
 
 @attrs.define
-class Experience:
-    """What one plan of a job leaves for the next, when a run is tried again."""
+class RetryState:
+    """What a run remembers from one attempt to the next."""
 
     nodes: set[tuple[str, int | None]] = attrs.field(factory=set)
-    """A cluster's nodes, since the one in the URL may be the one that was lost."""
+    """The cluster's known nodes, in case the one in the URL is down."""
     lost_loads: int = 0
     """How many loads in a row lost keys on a server that did not restart."""
 
@@ -43,8 +43,8 @@ class Server:
     )
 
     @cached_property
-    def experience(self) -> Experience:
-        return Experience()
+    def retry_state(self) -> RetryState:
+        return RetryState()
 
 
 @component

@@ -8,21 +8,21 @@ from itertools import chain
 from typing import Any
 
 from rowmill import Schema
+from rowmill_redis.bound_table import BoundTable
 from rowmill_redis.client import Client
 from rowmill_redis.replication import Offsets
-from rowmill_redis.table import Table
 from rowmill_redis.write_options import WriteOptions
 
 
 class Pool:
-    """Lends each to one user at a time, and closes what comes back from a failure."""
+    """Lends each client or table to one user at a time, and closes it if that user fails."""
 
     def __init__(self, options: WriteOptions) -> None:
         self._options = options
         self._ended = threading.Event()
         self.offsets = Offsets()
         self._clients: list[Client] = []
-        self._tables: dict[str, list[Table]] = defaultdict(list)
+        self._tables: dict[str, list[BoundTable]] = defaultdict(list)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Pool, (self._options,)
@@ -39,9 +39,9 @@ class Pool:
             yield client
 
     @contextmanager
-    def table(self, schema: Schema) -> Iterator[Table]:
+    def table(self, schema: Schema) -> Iterator[BoundTable]:
         idle = self._tables[schema.table]
-        table = idle.pop() if idle else Table(self._options, schema)
+        table = idle.pop() if idle else BoundTable(self._options, schema)
         with _returned(table, idle):
             yield table
 
@@ -63,7 +63,7 @@ class Pool:
 
 
 @contextmanager
-def _returned(lent: Client | Table, idle: list[Any]) -> Iterator[None]:
+def _returned(lent: Client | BoundTable, idle: list[Any]) -> Iterator[None]:
     try:
         yield
     except BaseException:

@@ -8,10 +8,10 @@ import attrs
 
 from rowmill import Batch, Context, Reader, Row, Schema, Source
 from rowmill.toolkit import decode_json
+from rowmill_redis.bound_table import BoundTable
 from rowmill_redis.client import Client
 from rowmill_redis.connection import Command
-from rowmill_redis.shapes import glob
-from rowmill_redis.table import Table
+from rowmill_redis.key_patterns import glob
 from rowmill_redis.write_options import WriteOptions
 
 _KEY: Final = "(key)"
@@ -26,8 +26,8 @@ _READS: Final[dict[bytes, Command]] = {
 
 
 @attrs.frozen
-class Written(Source):
-    """The keys with a table's prefix or, where a custom key has none, all of the output's type."""
+class StoredKeys(Source):
+    """Reads the keys with a table's prefix or, without one, all keys of the output's type."""
 
     options: WriteOptions = attrs.field(repr=False)
     schemas: Sequence[Schema]
@@ -40,7 +40,7 @@ class _Reader(Reader):
     def __init__(self, options: WriteOptions, schemas: Sequence[Schema]) -> None:
         self._prefixes = {}
         for schema in schemas:
-            with closing(Table(options, schema)) as table:
+            with closing(BoundTable(options, schema)) as table:
                 is_own = table.has_default_key and not options.nest
                 self._prefixes[schema.table] = table.shape().prefix if is_own else ""
                 self._type = table.layout.redis_type

@@ -1,4 +1,4 @@
-"""How far each primary's history had come, to tell whether its successor has all of it."""
+"""Replication offsets, which show whether a promoted replica has every acknowledged write."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -13,11 +13,11 @@ def parse_info(reply: Any) -> Report:
 
 
 class Offsets:
-    """The replication offset that followed the last acknowledged write, for each history."""
+    """The offset after the last acknowledged write, for each replication ID."""
 
     def __init__(self) -> None:
         self.is_complete = False
-        """Whether every write since `restart` is covered. Clients report only while it is."""
+        """Whether the offsets cover every write since `restart`. If not, clients stop reporting."""
         self._reached: dict[str, int] = {}
 
     def restart(self, reports: Iterable[Report]) -> None:
@@ -28,7 +28,8 @@ class Offsets:
     def note(self, report: Report) -> None:
         if not (history := report.get("master_replid")):
             self.is_complete = False
-        elif report.get("connected_slaves", "0") == "0":  # its offset may stand still
+        elif report.get("connected_slaves", "0") == "0":
+            # Without replicas the offset may not advance, so no successor is trusted.
             self._reached[history] = 2**63
         else:
             offset = int(report["master_repl_offset"])

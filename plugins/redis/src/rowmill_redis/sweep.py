@@ -1,4 +1,4 @@
-"""After a table was read whole: finding the keys whose rows did not come, and removing them."""
+"""Finding and removing stale keys: those that a full reload of their table did not write."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -6,17 +6,18 @@ from contextlib import ExitStack
 import polars as pl
 
 from rowmill import Context, RunError
+from rowmill.toolkit import FieldPath
 from rowmill_redis.client import Client, Requests
-from rowmill_redis.connection import Command, Refusal
+from rowmill_redis.connection import Command, ErrorReply
 from rowmill_redis.documents import Json, nested_members
-from rowmill_redis.layouts import Layout, Path, Place
+from rowmill_redis.key_patterns import KeyPattern, confirmed_keys, scan
+from rowmill_redis.layouts import Layout, Place
 from rowmill_redis.mirror import Mirror, Stale
 from rowmill_redis.pool import Pool
-from rowmill_redis.shapes import Shape, confirmed, scan
 
 
 def start_marking(client: Client, mirrors: Sequence[Mirror]) -> None:
-    """Have these tables' writes remembered. A table without keys is spared that, and the sweep."""
+    """Start to record the keys that these tables write. A table with no keys yet needs no sweep."""
     waiting = {mirror.claim.table: mirror for mirror in mirrors}
     for mirror in mirrors:
         mirror.marks = None
@@ -28,7 +29,7 @@ def start_marking(client: Client, mirrors: Sequence[Mirror]) -> None:
 
 
 def sweep(pool: Pool, client: Client, mirrors: Sequence[Mirror], context: Context) -> None:
-    """Remove what no write has marked, or stop at what the job may not remove."""
+    """Remove the keys that the reload did not write. Raise RunError if the job may not."""
     with ExitStack() as stack:
         sweeps = {}
         for mirror in (each for each in mirrors if each.marks is not None):
@@ -46,12 +47,14 @@ def of_type(client: Client, layout: Layout, keys: list[bytes]) -> list[bytes]:
     types, refused = client.run(requests)
     for refusal in map(types.__getitem__, refused):
         # SCAN also gives keys that the user may not touch, and so has not written.
-        if not (refusal.code == "NOPERM" and "key" in refusal.text.partition("'")[0]):
+        if not refusal.denies_key:
             raise client.error(refusal)
     return [key for key, kind in zip(keys, types, strict=True) if kind == layout.redis_type]
 
 
-def fields_of(client: Client, mirror: Mirror, layout: Layout, keys: list[bytes]) -> list[set[Path]]:
+def fields_of(
+    client: Client, mirror: Mirror, layout: Layout, keys: list[bytes]
+) -> list[set[FieldPath]]:
     known = mirror.known_fields
     return [layout.paths(reply, known) for reply in listings(client, layout, keys)]
 
@@ -69,12 +72,12 @@ class _Sweep:
         if type(layout) is Json:
             self._children = layout.children = nested_members(client, mirror.claim.table)
 
-    def visit(self, shape: Shape, keys: list[bytes]) -> None:
+    def visit(self, shape: KeyPattern, keys: list[bytes]) -> None:
         client, layout, claim = self._client, self._layout, self.mirror.claim
         if not layout.shares_keys:
             keys = [keys[index] for index in self._unmarked(keys)]
         keys = of_type(client, layout, keys)
-        sure = confirmed(client, shape, claim.kind, keys)
+        sure = confirmed_keys(client, shape, claim.kind, keys)
         if sure is not None and len(sure) < len(keys):
             self._context.count("keys kept, which start like a table's", len(keys) - len(sure))
         if not (removals := list(self._removals(keys if sure is None else sure))):
@@ -91,7 +94,7 @@ class _Sweep:
         for key, commands in removals:
             requests.add(key, commands)
         for reply in client.run(requests).replies:
-            if type(reply) is Refusal:
+            if type(reply) is ErrorReply:
                 raise client.error(reply)
         self._context.count("stale rows removed", len(removals))
 
@@ -104,24 +107,24 @@ class _Sweep:
 
     def _removals(self, keys: list[bytes]) -> Iterator[tuple[bytes, list[Command]]]:
         client, layout, mirror = self._client, self._layout, self.mirror
-        # What may not be swept is reported only if its fields make it look like a row.
-        is_judged = mirror.stale is not Stale.SWEPT and mirror.saved and mirror.fields
+        # A key that may not be removed is reported only if its fields look like a row's.
+        checks_fields = mirror.stale is not Stale.SWEPT and mirror.saved and mirror.fields
         if layout.shares_keys:
             for key, listed in zip(keys, listings(client, layout, keys), strict=True):
                 places = [Place(key, member) for member in layout.members(listed)]
                 for index in self._unmarked(list(map(layout.name_of, places))):
                     yield key, layout.remove(places[index])
-        elif mirror.is_joined or self._children or is_judged:
+        elif mirror.is_joined or self._children or checks_fields:
             for key, present in zip(keys, fields_of(client, mirror, layout, keys), strict=True):
                 own = mirror.own(present, self._children)
                 foreign = own - mirror.fields
                 is_theirs = foreign and (foreign == own or mirror.stale is Stale.SUSPECTED)
-                if own and not (is_judged and is_theirs):
+                if own and not (checks_fields and is_theirs):
                     yield key, layout.unset(key, own, present - own)
         else:
             yield from ((key, layout.remove(Place(key))) for key in keys)
 
-    def _stop(self, shape: Shape) -> RunError:
+    def _stop(self, shape: KeyPattern) -> RunError:
         claim = self.mirror.claim
         what = f"the {claim.kind.replace('_', ' ')} keys"
         what += f" that match {shape.shown}" if shape.prefix else " that its 'key' has built"
@@ -131,8 +134,8 @@ class _Sweep:
             remedy = "then run again, or 'rowmill reset'; or let the job do so with 'mode: replace'"
         else:
             remedy = "which it cannot tell from other data, then run 'rowmill reset'"
-        for rival in self.mirror.rivals[:1]:
-            remedy += f" ({rival.table} of the job {rival.job!r} has such keys too)"
+        for conflict in self.mirror.conflicts[:1]:
+            remedy += f" ({conflict.table} of the job {conflict.job!r} has such keys too)"
         return RunError(
             f"{claim.table} was emptied at the source or read again, and Redis holds what may be "
             f"rows that it no longer has; delete {what}, {remedy}"

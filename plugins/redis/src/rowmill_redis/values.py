@@ -1,4 +1,4 @@
-"""How values are spelt in Redis: as exact text or raw bytes, and as JSON."""
+"""How values are written to Redis: as exact text or raw bytes, and as JSON."""
 
 import math
 import re
@@ -28,7 +28,7 @@ def column_text(column: Column) -> pl.Series:
 
 
 def text(value: Any) -> str | bytes:
-    """Spell one value that is not null."""
+    """Return the text or bytes of a value that is not null."""
     return SPELLINGS.get(type(value), _as_in_json)(value)
 
 
@@ -37,7 +37,7 @@ def as_bytes(value: Any) -> bytes:
 
 
 def comparable(value: Any, kind: str) -> bytes | None:
-    """Spell a value alike before it is stored in this data type, and after it is read."""
+    """Return bytes that are equal for a value before it is stored and after it is read back."""
     if kind == "json" and isinstance(value := decode_json(document(value)), Decimal):
         value = str(float(value))
     return None if value is None else as_bytes(value)
@@ -112,7 +112,7 @@ def _survives(exact: Decimal) -> bool:
 
 
 def json_path(*names: str) -> str:
-    """Name one member of a document. Servers differ in their escapes, so none is relied on."""
+    """Return the JSONPath of one member. It uses no escapes, since servers differ in them."""
     if _UNSAFE_IN_PATH.search("".join(names)):
         raise BadRowError(
             "a name in a JSON path holds a double quote, a backslash or a control character; "

@@ -10,19 +10,20 @@ import attrs
 import polars as pl
 
 from rowmill import BadRowError, Batch, Context, Op, RunError, Writer
+from rowmill.toolkit import FieldPath
+from rowmill_redis.bound_table import Action
 from rowmill_redis.changes import Identity, actions_of
 from rowmill_redis.client import UNANSWERED, Outcome, Requests
-from rowmill_redis.connection import Command, Refusal
+from rowmill_redis.connection import Command, ErrorReply
 from rowmill_redis.documents import Json, nested_members
+from rowmill_redis.duplicates import DuplicateDetector
 from rowmill_redis.hashes import Hashes, encode_hashes
-from rowmill_redis.layouts import Hash, Path, Place, Stream
+from rowmill_redis.layouts import Hash, Place, Stream
 from rowmill_redis.mirror import Mirror, Stale
 from rowmill_redis.pool import Pool
+from rowmill_redis.progress import Receipt, WriteProgress
 from rowmill_redis.search import search
-from rowmill_redis.seen import Seen
 from rowmill_redis.sweep import fields_of, start_marking
-from rowmill_redis.table import Action
-from rowmill_redis.tally import Receipt, Tally
 from rowmill_redis.values import column_text
 
 _PIECE_ROWS: Final = 5000
@@ -42,7 +43,7 @@ class RedisWriter(Writer):
         self,
         pool: Pool,
         mirror: Mirror,
-        tally: Tally,
+        progress: WriteProgress,
         context: Context,
         *,
         resumes: bool,
@@ -53,9 +54,11 @@ class RedisWriter(Writer):
             self._client = stack.enter_context(pool.client())
             self._lent = stack.pop_all()
         self._layout, self._name = self._table.layout, schema.table
-        self._tally, self._context, self._resumes = tally, context, resumes
+        self._progress, self._context, self._resumes = progress, context, resumes
         self._mirror = mirror
-        self._table.met = mirror.met if mirror.is_open and mirror.is_recorded else None
+        self._table.seen_fields = (
+            mirror.seen_fields if mirror.is_open and mirror.is_recorded else None
+        )
         self._children: Sequence[str] = ()
         self._met_keys = False
         self._encoder = ThreadPoolExecutor(1, "rowmill-redis")
@@ -65,7 +68,11 @@ class RedisWriter(Writer):
         self._abandon = pool.abandon
         # Tables may merge into one key, but not replace each other.
         self._scope = self._name if self._layout.merges else ""
-        self._seen = Seen() if tally.is_workers else tally.seen.setdefault(self._scope, Seen())
+        self._seen = (
+            DuplicateDetector()
+            if progress.in_worker
+            else progress.seen.setdefault(self._scope, DuplicateDetector())
+        )
 
     def write(self, batch: Batch) -> None:
         if type(self._layout) is Json:
@@ -80,14 +87,20 @@ class RedisWriter(Writer):
             self._write_rows(batch)
 
     def _truncate(self, batch: Batch) -> None:
-        """Have the commit remove, or report, the keys that are not written after this."""
+        """Start a reload.
+
+        The commit will remove or report the keys that are not written after this.
+        """
         self._settle()
         mirror, [mark] = self._mirror, batch.marks or ()
         mirror.is_replaced = True
-        if self._name in self._tally.seen_tables:  # its rows may rightly come a second time
-            self._tally.seen[self._scope].clear()
+        if self._name in self._progress.seen_tables:
+            # The table's rows will come again, and are not duplicates.
+            self._progress.seen[self._scope].clear()
         keeps_keys = mirror.key_fields is not None and mirror.key_fields <= mark.unchanged
-        is_safe = mirror.is_excused or (keeps_keys and mark.unchanged and mirror.marks is None)
+        is_safe = mirror.skips_stale_check or (
+            keeps_keys and mark.unchanged and mirror.marks is None
+        )
         if mirror.stale is Stale.KEPT:
             self._context.note(f"{self._name} was emptied or read again; its streams are kept")
         elif mirror.stale is Stale.SWEPT or not is_safe:
@@ -95,21 +108,21 @@ class RedisWriter(Writer):
 
     def _wrote_hashes(self, keys: pl.Series) -> None:
         self._mirror.mark(keys)
-        self._tally.sample(self._layout, map(Place, keys))
+        self._progress.sample(self._layout, map(Place, keys))
 
     def finish(self) -> Receipt | None:
         self._settle()
-        for name in sorted(self._table.unmet):
+        for name in sorted(self._table.unseen_fields):
             self._context.note(f"no row of {self._name} has the field {name!r}; check its spelling")
         self._encoder.shutdown()
         self._sender.shutdown()
         self._lent.close()
-        if not self._tally.is_workers:
+        if not self._progress.in_worker:
             return None
         mirror, seen = self._mirror, self._seen.digests().unique()
         marks, mirror.marks = mirror.marks or [], None if mirror.marks is None else []
-        samples, self._tally.samples = self._tally.samples, []
-        return Receipt(self._name, self._scope, seen, marks, mirror.met, samples)
+        samples, self._progress.samples = self._progress.samples, []
+        return Receipt(self._name, self._scope, seen, marks, mirror.seen_fields, samples)
 
     def abort(self) -> None:
         self._encoder.shutdown(cancel_futures=True)
@@ -124,8 +137,8 @@ class RedisWriter(Writer):
         stored = self._table.options.stored(batch)
         if not stored.is_columnar:
             return None
-        self._table.unmet.difference_update(stored.schema.names)
-        self._table.meet(stored)
+        self._table.unseen_fields.difference_update(stored.schema.names)
+        self._table.record_fields(stored)
         targets = self._layout.targets or [(name, (name,)) for name in stored.schema.names]
         fields = [(alias, column_text(stored.column(name))) for name, (alias,) in targets]
         if all(values.null_count() for _, values in fields):
@@ -141,7 +154,7 @@ class RedisWriter(Writer):
         return Hashes(self._table.keys(batch, stored), fields, milliseconds)
 
     def _write_hashes(self, batch: Batch, hashes: Hashes) -> bool:
-        """Write in bulk, or say that the keys need care row by row."""
+        """Write the hashes in bulk. Return False if they must be written row by row."""
         keys, merges = hashes.keys.cast(pl.Binary), self._layout.merges
         if keys.n_unique() < len(keys):
             return False
@@ -152,7 +165,7 @@ class RedisWriter(Writer):
         if set(held.values()) - {self._layout.redis_type}:
             return False
         has_nulls = any(values.null_count() for _, values in hashes.fields)
-        if held and merges and (has_nulls or self._mirror.sheds_fields):
+        if held and merges and (has_nulls or self._mirror.has_obsolete_fields):
             return False
         repeated = self._repeated(keys, partial(self._context.reject, batch), may_exist=bool(held))
         if repeated or (held and not guess):
@@ -165,11 +178,11 @@ class RedisWriter(Writer):
         return True
 
     def _settle(self) -> None:
-        """Check the replies to what was sent, after which the client is free."""
+        """Wait for the outstanding replies and check them, so that the client can be used again."""
         if self._sent:
             (batch, piece, sending, keys), self._sent = self._sent, None
             outcome = sending.result()
-            self._tally.written += len(piece) - len(outcome.refused)
+            self._progress.written += len(piece) - len(outcome.refused)
             for index, error in self._bad_rows(outcome):
                 self._context.reject(batch, piece[index], error)
             if outcome.refused:
@@ -177,7 +190,7 @@ class RedisWriter(Writer):
             self._wrote_hashes(keys.gather(piece))
 
     def _write_changed_hashes(self, batch: Batch) -> bool:
-        """Write each key's last state in bulk, or say that the changes need care one by one."""
+        """Write each key's last state in bulk. Return False if the changes must go one by one."""
         marks = batch.marks or ()
         if self._layout.merges or not batch.is_columnar or any(mark.unchanged for mark in marks):
             return False
@@ -206,8 +219,8 @@ class RedisWriter(Writer):
             requests.add(key, [("DEL", key)])
         if next(self._bad_rows(self._client.run(requests)), None):
             return False
-        self._tally.written += batch.positions.n_unique()
-        self._tally.forget(map(Place, removed))
+        self._progress.written += batch.positions.n_unique()
+        self._progress.forget(map(Place, removed))
         self._wrote_hashes(keys.filter(is_last & ~is_old))
         return True
 
@@ -233,7 +246,7 @@ class RedisWriter(Writer):
                 places, lambda i, error: self._reject(actions[i], error), may_exist=bool(held)
             )
             actions = [action for i, action in enumerate(actions) if i not in repeated]
-        present, sheds = set(held), self._mirror.sheds_fields
+        present, sheds = set(held), self._mirror.has_obsolete_fields
         joins = self._is_joined
         asked = {a.place.key for a in actions if joins and self._needs_fields(a, sheds)}
         fields = self._fields(asked & present)
@@ -246,7 +259,7 @@ class RedisWriter(Writer):
                         self._send(requests, queued)
                         requests, queued = Requests.none(), []
                         fields |= self._fields([key])
-                    commands = self._fitted(action, fields[key])
+                    commands = self._shared_key_commands(action, fields[key])
                 elif action.removes:
                     commands = []
                 fields.pop(key, None)
@@ -254,7 +267,7 @@ class RedisWriter(Writer):
                 if action.origin or key not in present or layout.shares_keys:
                     self._send(requests, queued)  # what is read next must include these
                     requests, queued = Requests.none(), []
-                    if (carried := self._carried(action)) is None:
+                    if (carried := self._copy_omitted(action)) is None:
                         continue
                     commands = carried + commands
             elif commands and commands[0][0] == "DEL" and not joins:
@@ -282,14 +295,14 @@ class RedisWriter(Writer):
 
     @property
     def _is_joined(self) -> bool:
-        """Whether a row's key stays for others' fields or children when the row goes."""
+        """Whether a deleted row's key must stay, since it may hold other fields or nested rows."""
         return self._mirror.claim.merges or bool(self._children)
 
     def _search(self, sought: Collection[Identity]) -> dict[Identity, list[Place] | None]:
         self._settle()
         return search(self._client, self._table, self._mirror, sought)
 
-    def _fields(self, keys: Collection[bytes]) -> dict[bytes, set[Path]]:
+    def _fields(self, keys: Collection[bytes]) -> dict[bytes, set[FieldPath]]:
         found = fields_of(self._client, self._mirror, self._layout, list(keys))
         return dict(zip(keys, found, strict=True))
 
@@ -302,8 +315,8 @@ class RedisWriter(Writer):
                 self._reject(action, BadRowError(_WRONG_TYPE))
         return kept
 
-    def _fitted(self, action: Action, present: set[Path]) -> list[Command]:
-        """Add what takes a table's old fields out of a key that others may write to as well."""
+    def _shared_key_commands(self, action: Action, present: set[FieldPath]) -> list[Command]:
+        """Return an action's commands for a shared key, removing only this table's old fields."""
         mirror, key = self._mirror, action.place.key
         own = mirror.own(present, self._children)
         if action.removes:
@@ -314,14 +327,14 @@ class RedisWriter(Writer):
     def _needs_fields(self, action: Action, sheds: bool) -> bool:
         if action.removes or not sheds:
             return action.removes
-        # Where no schema fixes the fields, an update's absent ones are to be kept.
+        # Without fixed columns, the fields that an update lacks must be kept.
         return not (self._mirror.is_open and action.is_update)
 
     def _repeated(
         self, places: pl.Series, reject: Callable[[int, BadRowError], None], *, may_exist: bool
     ) -> set[int]:
         """Apply `on_duplicate`, and return the rows to leave out."""
-        self._tally.seen_tables.add(self._name)
+        self._progress.seen_tables.add(self._name)
         repeated = self._seen.repeats(places, may_exist=may_exist).arg_true().to_list()
         if self._table.options.on_duplicate == "error":
             for index in repeated:
@@ -331,14 +344,15 @@ class RedisWriter(Writer):
             self._context.count("rows that overwrote an earlier row", len(repeated))
         return set()
 
-    def _carried(self, action: Action) -> list[Command] | None:
-        """Return the commands that bring along the values that a change lacks, or reject it."""
+    def _copy_omitted(self, action: Action) -> list[Command] | None:
+        """Return the commands that copy a change's omitted values, or None to skip it."""
         place = action.origin or action.place
         fetched = self._client.ask(place.key, self._layout.fetch(place))
         self._stop_for(fetched)
-        if type(fetched) is Refusal or not self._layout.is_found(fetched):
-            if self._resumes and type(fetched) is not Refusal:
-                # No bad row, since a change that is repeated after a crash may find it removed.
+        if type(fetched) is ErrorReply or not self._layout.is_found(fetched):
+            if self._resumes and type(fetched) is not ErrorReply:
+                # This is not a bad row: when changes are replayed after a crash, a later one may
+                # have removed it.
                 self._context.count("partial updates of rows that Redis no longer holds")
                 self._context.note(
                     f"the source sent only part of a row of {self._name} that Redis lacks; unless "
@@ -359,7 +373,7 @@ class RedisWriter(Writer):
         client = self._client
         if not keys:
             return {}
-        # One cheap command settles it for a first load.
+        # In a first load, one cheap command shows that none of the keys exists.
         if not (client.is_cluster or self._met_keys or client.ask(keys[0], ("EXISTS", *keys))):
             return {}
         asked = [b"*2\r\n$4\r\nTYPE\r\n$%d\r\n%b\r\n" % (len(key), key) for key in keys]
@@ -377,9 +391,9 @@ class RedisWriter(Writer):
             self._context.count("entries sent again, and so perhaps doubled", doubtful)
         failed = {actions[index].position for index in outcome.refused}
         if actions and actions[0].batch.marks is None:
-            self._tally.written += len(actions) - len(outcome.refused)
+            self._progress.written += len(actions) - len(outcome.refused)
         else:
-            self._tally.written += len({action.position for action in actions} - failed)
+            self._progress.written += len({action.position for action in actions} - failed)
         bad = dict(self._bad_rows(outcome))
         self._remember([action for index, action in enumerate(actions) if index not in bad])
         last = {action.place: index for index, action in enumerate(actions)} if bad else {}
@@ -401,7 +415,7 @@ class RedisWriter(Writer):
         removal = action._replace(commands=self._layout.remove(action.place), removes=True)
         commands = removal.commands
         if self._is_joined:
-            commands = self._fitted(removal, self._fields([key])[key])
+            commands = self._shared_key_commands(removal, self._fields([key])[key])
         if commands:
             requests = Requests.none()
             requests.add(key, commands)
@@ -409,10 +423,12 @@ class RedisWriter(Writer):
 
     def _remember(self, actions: list[Action]) -> None:
         self._mirror.mark(self._layout.name_of(a.place) for a in actions if not a.removes)
-        self._tally.forget(action.place for action in actions if not action.stores)
-        if self._tally.wants_sample:
+        self._progress.forget(action.place for action in actions if not action.stores)
+        if self._progress.wants_sample:
             last = {action.place: action for action in actions}
-            self._tally.sample(self._layout, (at for at, action in last.items() if action.stores))
+            self._progress.sample(
+                self._layout, (at for at, action in last.items() if action.stores)
+            )
 
     def _bad_rows(self, outcome: Outcome) -> Iterator[tuple[int, BadRowError]]:
         refusals = [outcome.replies[index] for index in outcome.refused]
@@ -422,11 +438,11 @@ class RedisWriter(Writer):
             wrong_type = refusal.code == "WRONGTYPE"
             yield index, BadRowError(_WRONG_TYPE if wrong_type else "Redis refused its command")
 
-    def _stop_for(self, reply: object, others: Sequence[Refusal] = ()) -> None:
-        if type(reply) is Refusal and (failure := self._client.failure(reply)):
+    def _stop_for(self, reply: object, others: Sequence[ErrorReply] = ()) -> None:
+        if type(reply) is ErrorReply and (failure := self._client.failure(reply)):
             doubtful = others.count(UNANSWERED)
             more = f", and perhaps up to {doubtful:,} more" if doubtful else ""
-            written = self._tally.written
+            written = self._progress.written
             raise self._client.error_for(reply)(
                 f"{failure}. This output wrote {written:,} rows{more}."
             )

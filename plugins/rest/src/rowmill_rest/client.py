@@ -155,7 +155,8 @@ class Client:
             response = send()
             if not (response.head.status_code == 401 and self._auth.token_url):
                 return response
-        self._authorization = f"Bearer {self._new_token()}"  # the first, or the last one expired
+        # There is no token yet, or it has expired.
+        self._authorization = f"Bearer {self._new_token()}"
         return send()
 
     def _new_token(self) -> str:

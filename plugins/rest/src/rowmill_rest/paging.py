@@ -1,4 +1,4 @@
-"""Walking from page to page, without stopping early or going in circles."""
+"""Following an API's pages, without stopping early or looping."""
 
 import hashlib
 import re
@@ -35,7 +35,7 @@ class Page(NamedTuple):
 
     @property
     def link(self) -> str | None:
-        """httpx's own parser cuts an address at a semicolon, and misses a `rel` after a title."""
+        """Read the Link header. httpx cuts a URL at `;` and misses a `rel` after a title."""
         for url, parameters in _LINK.findall(self.response.head.headers.get("Link", "")):
             for name, value in _LINK_PARAMETER.findall(parameters):
                 if name.lower() == "rel" and "next" in value.strip("\"'").lower().split():
@@ -100,7 +100,7 @@ def _is_last(
         before = set(map(encode_json, earlier.records))
         if not before.isdisjoint(map(encode_json, page.records)):
             return False
-    # The cursor of a scroll stays the same too, while its pages go on.
+    # A scroll API also repeats its cursor, but gives a new page each time.
     return page.signs.denies_more() or _fetch(client, source, url, page).records in (
         [],
         page.records,
@@ -142,7 +142,7 @@ class _Walk:
         self._start = self._at = start if paging.start is None else paging.start
         self._records = self._largest = 0
         self._shortfall: str | None = None
-        """The total that the records so far fall short of, by the last page that had its list."""
+        """Describes the stated total, if the records so far fall short of it."""
 
     def first(self) -> httpx.URL:
         return self._with(self._at) if self._counts else self._first
@@ -169,7 +169,7 @@ class _Walk:
         return not self._counts and self._target(page) == url
 
     def may_end_in_place(self, page: Page) -> bool:
-        """Say whether nothing speaks against an end at the latest page, whose cursor stays."""
+        """Say whether the latest page, which repeats its cursor, can be the last one."""
         if self._shortfall or page.signs.flag() or self._told(page, self._paging.more, "more"):
             return False
         if not page.records or page.signs.is_complete(self._records):
@@ -178,7 +178,7 @@ class _Walk:
         return page.number > 1 and not self._is_stuck_on_ties(page)
 
     def _is_stuck_on_ties(self, page: Page) -> bool:
-        """A full page whose records all hold the cursor's value may have more such behind it."""
+        """Say whether a full page holds only records at the cursor's value, so more may follow."""
         cursor = resolve_path(page.body, self._paging.path) if self._paging.path else ABSENT
         return len(page.records) == self._largest > 1 and all(
             type(record) is dict and cursor in record.values() for record in page.records
@@ -258,5 +258,5 @@ class _Walk:
 
 
 def _sign_of_more(page: Page, records: int, pages_read: int) -> str | None:
-    """Name what in a response says that more follows, though the job does not point to it."""
+    """Name a field or header that announces more pages, although `paging` does not use it."""
     return page.signs.more(records, pages_read) or ("Link header" if page.link else None)

@@ -1,4 +1,4 @@
-"""Pages to batches."""
+"""The `rest` source's reader, which turns pages into batches."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath

@@ -1,4 +1,4 @@
-"""What a response says, beside its records, about whether more of them follow."""
+"""Finding signs of further pages in a response, such as `has_more` or a `next` link."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -10,11 +10,11 @@ _POINTER: Final = "(url|uri|link|href|path|cursor|token|offset|marker|key|id|num
 
 
 class _Names(NamedTuple):
-    """What APIs call one thing, once case and punctuation are gone."""
+    """The usual names of one paging field, without letter case and punctuation."""
 
     anywhere: str
     near: str = "(?!)"
-    """These have other meanings too, so they count only beside the records or among paging."""
+    """Ambiguous names, which count only beside the records or within a paging object."""
 
 
 _MORE: Final = _Names(
@@ -31,7 +31,7 @@ _NEXT: Final = _Names(
     "|lastevaluatedkey",
     "continue",
 )
-# Some APIs give these on the last page too, so anything else that a response says weighs more.
+# Some APIs send a cursor on the last page too, so any other sign overrides these.
 _CURSOR: Final = _Names(
     f"(after|end|forward|scroll|resume)(cursor|token)|after{_POINTER}|scrollid|cursor(after|next)"
     "|(page|paging|pagination)(token|cursor|key)|(starting|start|search)after|nextcursormark",
@@ -59,7 +59,7 @@ class _Member(NamedTuple):
 
 
 class Signs:
-    """Each method that finds a sign returns its name, which is a usual one and so no data."""
+    """The signs in one response. Methods return only well-known names, which cannot be data."""
 
     def __init__(self, body: Any, records: str | None, headers: Mapping[str, str]) -> None:
         self._body = list(_members(body, (), records, is_paging=False))
@@ -108,7 +108,7 @@ class Signs:
         return self.denies_more() or records in totals
 
     def more(self, records: int, pages: int) -> str | None:
-        """Find a sure sign, after so many records and, unless 0, so many pages."""
+        """Find a certain sign of more, given the counts of records and pages (0 if unknown)."""
         signs = [each for each, last in self._numbers(_TOTAL_PAGES) if 0 < pages < last]
         if not self.denies_more():
             signs += (each for each in self._named(_NEXT) if _is_set(each.value))
@@ -118,7 +118,7 @@ class Signs:
         return self.flag() or _first(signs) or self.total_beyond(records)
 
     def hint(self, records: int) -> str | None:
-        """Find a lesser sign, which counts on a first page that has records."""
+        """Find a weak sign of more, which counts only on a first page that has records."""
         if not records or self.is_complete(records):
             return None
         limits = ((_COUNT, records), (_PAGES, 1), (_REMAINING, 0))
@@ -129,7 +129,7 @@ class Signs:
         return _first(signs)
 
     def is_empty_page(self, earlier: "Signs | None") -> bool:
-        """Say whether a response without its list is a page all the same, and no refusal."""
+        """Say whether a response that lacks the list of records is an empty page, not an error."""
         before = {each.path: each.value for each in earlier._body} if earlier else {}
         new = [each for each in self._body if each.path not in before]
         for each in self._named(_VERDICT):
@@ -147,7 +147,7 @@ class Signs:
 def _members(
     value: Any, path: tuple[str, ...], records: str | None, *, is_paging: bool
 ) -> Iterator[_Member]:
-    """Yield what is around the records. Other lists are entered only if they concern paging."""
+    """Yield the response's fields outside the records. Only lists about paging are searched."""
     if records is None or ".".join(path) == records:
         return
     if type(value) is list and is_paging:

@@ -55,7 +55,7 @@ class _Values(rowmill.ValueTransform):
     accepts = frozenset({Type.TEXT})
 
     def output(self, field: Field) -> Field:
-        """Each letter may become two, so the source's own type may no longer hold the text."""
+        """Widen the field: each letter may become two, and overflow the source's type."""
         return attrs.evolve(field, source_type=None, length=field.length and 2 * field.length)
 
     def apply(self, values: pl.Series, field: Field) -> pl.Series:
@@ -72,7 +72,7 @@ class _Both(Step):
     def __init__(self, names: Step, context: Context) -> None:
         self._names, self._context = names, context
         self._changed: list[int] = []
-        # With a context of its own, since it would count every text that it looks at.
+        # It gets its own context, or it would count every text that it looks at.
         self._values = _Values(fields=("*",), changed=self._changed).bind(names.schema, Context())
         self.schema = self._values.schema
 

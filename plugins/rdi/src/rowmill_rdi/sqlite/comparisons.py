@@ -1,4 +1,4 @@
-"""Where an expression compares or passes on a field, so that a decimal there cannot be text."""
+"""Finding where an expression compares or returns a field, so a decimal must act as a number."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator

@@ -30,10 +30,10 @@ from rowmill_rdi.sqlite.statement import Statement, connect, prepare
 _BOUND_AS_THEY_ARE: Final = frozenset({type(None), bool, int, float, str, bytes})
 _FLOAT_DIGITS: Final = 15
 _STAND_IN: Final = os.urandom(16)
-"""Starts a blob that takes a number's place on its way to the result, so that no digit is lost."""
+"""The prefix of a blob that stands for a number inside SQLite, so that no digit is lost."""
 
 _Exact = dict[tuple[int, Any], Decimal]
-"""The numbers that may come back as results, by their row and by what was bound for them."""
+"""The exact numbers that may be returned, by row and by the value that was bound for them."""
 
 
 @component

@@ -25,7 +25,7 @@ _CASTS: Final = {ord("B"): Type.TEXT, ord("D"): Type.INTEGER, ord("E"): Type.FLO
 
 
 def result_type(program: Sequence[Any]) -> Type | None:
-    """Read it from the last instruction of SQLite's program, if every path ends in that one.
+    """Find the type from the last instruction of SQLite's program, if every path ends there.
 
     Arithmetic has no certain type, since integers overflow into reals.
     """

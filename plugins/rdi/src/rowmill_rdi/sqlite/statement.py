@@ -48,7 +48,7 @@ class Statement:
 
 
 def prepare(text: str) -> Statement:
-    """Have SQLite's own parser find the fields, as the columns that it does not know."""
+    """Find an expression's fields: they are the columns that SQLite's parser reports as unknown."""
     sql, names = _OPENING + text.encode() + b"\n)", list[str]()
     with closing(connect()) as connection:
         while len(names) <= MOST_REFERENCES:
@@ -64,7 +64,8 @@ def prepare(text: str) -> Statement:
             is_one = len(details.description) == 1 and not details.query_remaining
             if not is_one or details.bindings_count != len(names):
                 raise JobError("the SQL must be one expression, with no parameters")
-            # SQLite numbers parameters as they are written, which is not as it resolves them.
+            # SQLite numbers parameters in the order of the text, but resolves them in another
+            # order.
             references = {
                 str(p): names[int(str(p).removeprefix("rowmill_"))] for p in details.bindings_names
             }

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import attrs
 import polars as pl
 
-from rowmill_redis.layouts import Layout, Path, Place
-from rowmill_redis.seen import Seen
+from rowmill.toolkit import FieldPath
+from rowmill_redis.duplicates import DuplicateDetector
+from rowmill_redis.layouts import Layout, Place
 
 _SAMPLES, _SAMPLE_ROWS = 8, 200
 
@@ -21,34 +22,34 @@ class Sample(NamedTuple):
 
 
 class Receipt(NamedTuple):
-    """What a worker has learned of one part."""
+    """What a worker reports to the coordinator after it has written one part."""
 
     table: str
     scope: str
     seen: pl.Series
     marks: list[pl.Series]
-    met: set[Path]
+    seen_fields: set[FieldPath]
     samples: list[Sample]
 
 
 @attrs.define
-class Tally:
+class WriteProgress:
     written: int = 0
-    seen: dict[str, Seen] = attrs.field(factory=dict)
+    seen: dict[str, DuplicateDetector] = attrs.field(factory=dict)
     seen_tables: set[str] = attrs.field(factory=set)
     samples: list[Sample] = attrs.field(factory=list)
-    """From a load's first writes, which are the first to be evicted."""
+    """Samples of a load's first writes, which Redis would evict first."""
     takes_samples: bool = False
-    is_workers: bool = False
-    """Whether it is a worker's, which hands the places that it has seen to the run."""
+    in_worker: bool = False
+    """Whether this copy is in a worker, which reports the places that it wrote."""
 
     def begin(self, *, takes_samples: bool) -> None:
-        """A later round may well bring a row again."""
+        """Start a round. A row that an earlier round wrote is not a duplicate."""
         self.seen, self.seen_tables, self.samples = {}, set(), []
         self.takes_samples = takes_samples
 
-    def for_worker(self) -> "Tally":
-        return Tally(takes_samples=self.takes_samples, is_workers=True)
+    def for_worker(self) -> "WriteProgress":
+        return WriteProgress(takes_samples=self.takes_samples, in_worker=True)
 
     @property
     def wants_sample(self) -> bool:

@@ -1,4 +1,4 @@
-"""One table bound to an output: from rows and changes to what must be done to keys."""
+"""One table bound to an output, which turns its rows and changes into Redis commands."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -8,13 +8,13 @@ from typing import Any, Final, NamedTuple
 import polars as pl
 
 from rowmill import BadRowError, Batch, Field, Formula, Op, Schema, Type
-from rowmill.toolkit import Mark
+from rowmill.toolkit import FieldPath, Mark
 from rowmill_redis import layouts
 from rowmill_redis.connection import Command
 from rowmill_redis.documents import Json, Nested
-from rowmill_redis.layouts import Layout, Path, Place
+from rowmill_redis.key_patterns import KeyPattern
+from rowmill_redis.layouts import Layout, Place
 from rowmill_redis.options import Computed
-from rowmill_redis.shapes import Shape
 from rowmill_redis.values import number
 from rowmill_redis.write_options import LONGEST_EXPIRY_SECONDS, WriteOptions
 
@@ -31,7 +31,7 @@ _LAYOUTS: Final[dict[str, type[Layout]]] = {
 
 
 class Action(NamedTuple):
-    """What one row of a batch asks for."""
+    """The commands that write or remove one row of a batch."""
 
     batch: Batch
     row: int
@@ -42,7 +42,7 @@ class Action(NamedTuple):
     omitted: frozenset[str] = frozenset()
     """The stored fields that the change lacks, so that Redis must hold them already."""
     origin: Place | None = None
-    """Where those are, if the row had another place."""
+    """The row's former place, which holds the omitted fields, if its key has changed."""
 
     @property
     def is_update(self) -> bool:
@@ -50,7 +50,7 @@ class Action(NamedTuple):
 
     @property
     def stores(self) -> bool:
-        """Whether the row is sure to be in Redis afterwards, which one of only nulls is not."""
+        """Whether the row is in Redis afterwards. A row with only nulls is not stored."""
         if self.removes or not self.commands:
             return False
         return self.commands[-1][0] not in _STORE_NOTHING or any(
@@ -58,17 +58,17 @@ class Action(NamedTuple):
         )
 
 
-class Table:
+class BoundTable:
     def __init__(self, options: WriteOptions, schema: Schema) -> None:
         self.options, self.schema = options, schema
         stored, nest = options.stored_schema(schema), options.nest
         self.layout = (
             Nested(options, stored, nest) if nest else _LAYOUTS[options.kind](options, stored)
         )
-        self.unmet = set(options.named_fields if stored.open else ())
+        self.unseen_fields = set(options.named_fields if stored.open else ())
         """The chosen fields that no row has had so far."""
-        self.met: set[Path] | None = None
-        """Where `meet` puts what it learns, if anyone wants to know."""
+        self.seen_fields: set[FieldPath] | None = None
+        """The set to which `record_fields` adds. None if nobody needs the fields."""
         self._keyed, self._stored = schema, stored
         if nest:  # the parent's key is built as its own output builds it
             field = stored.by_name.get(nest.foreign_key, Field("", Type.TEXT))
@@ -94,28 +94,28 @@ class Table:
     def has_default_key(self) -> bool:
         return self._keys.shape is not None
 
-    def shape(self) -> Shape:
+    def shape(self) -> KeyPattern:
         prefix, rest = self._keys.shape or self._keys.outline or ("", ".*")
         example, names = prefix, self._keys.reads or ()
         if prefix:
             row = Batch.from_documents(Schema("", open=True), [dict.fromkeys(names, "1")])
             with suppress(Exception):  # a plugin's builder may need values of other types
                 example = self._keys.build(row).item()
-        return Shape(prefix, rest, example, self.stored_names(sorted(names)))
+        return KeyPattern(prefix, rest, example, self.stored_names(sorted(names)))
 
-    def declared_paths(self) -> frozenset[Path]:
+    def declared_paths(self) -> frozenset[FieldPath]:
         """Name the fields that every row of a hash or document has, if only as nulls."""
         if self._stored.open or not self.options.has_fields:
             return frozenset()
         return self._paths(self._stored.names)
 
-    def meet(self, stored: Batch) -> None:
-        """Learn the fields of rows that have no fixed ones."""
-        if self.met is not None:
+    def record_fields(self, stored: Batch) -> None:
+        """Record the fields of rows whose schema has no fixed columns."""
+        if self.seen_fields is not None:
             rows = [stored.schema.names] if stored.is_columnar else stored.documents()
-            self.met.update(self._paths(set().union(*rows)))
+            self.seen_fields.update(self._paths(set().union(*rows)))
 
-    def _paths(self, names: Collection[str]) -> frozenset[Path]:
+    def _paths(self, names: Collection[str]) -> frozenset[FieldPath]:
         if targets := self.options.targets:
             return frozenset(path for name, path in targets if name in names)
         return frozenset((name,) for name in names)
@@ -157,7 +157,7 @@ class Table:
         return list(map(_milliseconds, self._expire.values(batch))) if len(batch) else []
 
     def actions(self, batch: Batch) -> list[Action]:
-        """Return what each row asks for, or raise for a bad one."""
+        """Return each row's action, or raise BadRowError."""
         layout, marks, stored = self.layout, _marks(batch), self.options.stored(batch)
         keys = self.keys(batch, stored).cast(pl.Binary).to_list()
         lifetimes: dict[int, int | None] = {}
@@ -167,8 +167,10 @@ class Table:
         logs = isinstance(layout, layouts.Stream)
         removing = () if logs else (Op.BEFORE, Op.DELETE)
         documents = stored.documents()
-        self.meet(stored)
-        self.unmet = {name for name in self.unmet if not any(name in row for row in documents)}
+        self.record_fields(stored)
+        self.unseen_fields = {
+            name for name in self.unseen_fields if not any(name in row for row in documents)
+        }
         rows = zip(keys, documents, _marks(stored), batch.positions.to_list(), strict=True)
         actions = []
         for index, (key, row, mark, position) in enumerate(rows):

@@ -31,8 +31,8 @@ class _Table:
 
 
 @attrs.define
-class Survey:
-    """It outlives a reader, so that a job that is planned again knows what made it stop."""
+class TableDiscovery:
+    """The tables seen so far. It outlives a reader, so that planning again sees new columns."""
 
     wanted: Sequence[str]
     key: tuple[str, ...]
@@ -41,7 +41,7 @@ class Survey:
 
     def learn(self, messages: Iterable[Message]) -> None:
         for message in messages:
-            with suppress(BadRowError, *MISREAD):  # reading reports it
+            with suppress(BadRowError, *MISREAD):  # The reader reports a bad event later.
                 if event := event_in(message):
                     if event.origin not in self._tables:
                         self._tables[event.origin] = _Table()
@@ -63,7 +63,7 @@ class Survey:
                 )
         return {origin: self._schema(name, origin) for name, origin in named.items()}
 
-    def unmet(self) -> list[str]:
+    def missing_tables(self) -> list[str]:
         """Explain each table in the options that no event has named."""
         known = {name for origin in self._tables for name in origin.names}
         return [

@@ -1,4 +1,4 @@
-"""What a table's keys look like, and finding those that do."""
+"""The pattern of a table's keys, and scanning for the keys that match it."""
 
 import re
 from bisect import bisect_left
@@ -13,11 +13,11 @@ from rowmill_redis.values import comparable
 _RESERVED: Final = b"rowmill:"
 
 
-class Shape(NamedTuple):
+class KeyPattern(NamedTuple):
     prefix: str
     """Empty if the keys have no fixed start, so that any key might be one."""
     rest: str
-    """A regular expression."""
+    """A regular expression for what follows the prefix."""
     example: str
     fields: tuple[str, ...] | None
     """The fields in which a hash or document repeats all of its key's values."""
@@ -31,15 +31,15 @@ class Shape(NamedTuple):
         """Matches a key whose values have no colon."""
         return re.compile((re.escape(self.prefix) + self.rest.replace(".*", "[^:]*")).encode())
 
-    def overlaps(self, other: "Shape") -> bool:
-        """Say whether both are known to give some of the same keys."""
+    def overlaps(self, other: "KeyPattern") -> bool:
+        """Say whether the two patterns are known to match some of the same keys."""
         pairs = (self, other), (other, self)
         return all(a.prefix for a, _ in pairs) and any(
             a.plain.fullmatch(b.example.encode()) for a, b in pairs
         )
 
     def among(self, keys: list[bytes]) -> list[bytes]:
-        """Pick its own from sorted keys."""
+        """Return the keys that match, from a sorted list."""
         start = self.prefix.encode()
         whole = re.compile((re.escape(self.prefix) + self.rest).encode(), re.DOTALL)
         alike = (
@@ -54,8 +54,8 @@ def glob(prefix: str) -> bytes:
 
 
 def scan(
-    client: Client, shapes: Mapping[str, Sequence[Shape]]
-) -> Iterator[tuple[str, Shape, list[bytes]]]:
+    client: Client, shapes: Mapping[str, Sequence[KeyPattern]]
+) -> Iterator[tuple[str, KeyPattern, list[bytes]]]:
     """Yield each table's keys, some at a time, in one pass for all tables."""
     prefixes = [shape.prefix for each in shapes.values() for shape in each]
     start = commonprefix(prefixes)  # noqa: RUF071 (these are no paths)
@@ -65,10 +65,12 @@ def scan(
             yield from ((table, shape, keys) for shape in each if (keys := shape.among(found)))
 
 
-def confirmed(client: Client, shape: Shape, kind: str, keys: list[bytes]) -> list[bytes] | None:
-    """Leave out keys that only start like a row's. Return None if that cannot be told.
+def confirmed_keys(
+    client: Client, shape: KeyPattern, kind: str, keys: list[bytes]
+) -> list[bytes] | None:
+    """Leave out keys that only share a prefix with rows. Return None if there is no way to tell.
 
-    t:id:a:b may be the row "a:b", or what someone else keeps about the row "a".
+    For example, t:id:a:b may be the row "a:b", or another program's data about the row "a".
     """
     plain, start = shape.plain, len(shape.prefix.encode())
     doubtful = [key for key in keys if not plain.fullmatch(key)] if start else []
@@ -96,7 +98,7 @@ def held(client: Client, kind: str, keys: list[bytes], fields: Sequence[str]) ->
 
 
 def _without(text: bytes, values: list[bytes | None]) -> bytes:
-    """Take the colons out of each value, at its last place in a key."""
+    """Replace the colons in the last occurrence of each value in a key."""
     for value in sorted(filter(None, values), key=len, reverse=True):
         text = value.replace(b":", b"_").join(text.rsplit(value, 1))
     return text

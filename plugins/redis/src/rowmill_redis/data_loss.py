@@ -6,16 +6,16 @@ from typing import Final
 
 from rowmill import RunError, TransientError
 from rowmill_redis.client import Client
-from rowmill_redis.connection import Refusal
+from rowmill_redis.connection import ErrorReply
 from rowmill_redis.pool import Pool
+from rowmill_redis.progress import Sample
 from rowmill_redis.replication import Report, parse_info
-from rowmill_redis.tally import Sample
 
 MEMORY_REMEDY: Final = "raise its maxmemory, or set maxmemory-policy to noeviction"
 
 
-class Watch:
-    """Made as a round begins. A new process, or a replica in its place, may lack any write."""
+class RestartDetector:
+    """Notices a restart or a failover during a round, either of which may lose writes."""
 
     def __init__(self, pool: Pool, client: Client) -> None:
         self._pool = pool
@@ -48,7 +48,7 @@ class Watch:
 
 
 def found_shares(client: Client, samples: Sequence[Sample]) -> list[float]:
-    """Say how much of each sample each node still holds."""
+    """Return, for each sample and node, the fraction of the rows that are still there."""
     found = defaultdict(list)
     for number, (layout, places) in enumerate(samples):
         replies = client.require((place.key, layout.probe(place)) for place in places)
@@ -58,12 +58,12 @@ def found_shares(client: Client, samples: Sequence[Sample]) -> list[float]:
 
 
 def info(client: Client, section: str) -> list[Report]:
-    """Return each primary's report. It is empty where the user or a proxy lacks INFO."""
+    """Return each primary's INFO section. It is empty if the user or a proxy lacks INFO."""
     reports = []
     for tag in client.tags():
         reply = client.ask(tag, ("INFO", section))
-        is_away = type(reply) is Refusal and client.error_for(reply) is not RunError
-        if is_away and "command" not in reply.text:  # a proxy's "unsupported command" has no code
+        is_away = type(reply) is ErrorReply and client.error_for(reply) is not RunError
+        if is_away and not reply.concerns_command:
             raise client.error(reply)
         reports.append(parse_info(reply))
     return reports

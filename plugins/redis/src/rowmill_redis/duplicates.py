@@ -1,15 +1,18 @@
-"""Which places a run has written, to notice a second row for one."""
+"""Noticing that two rows of a run are written to the same place."""
 
 from typing import Final
 
 import polars as pl
 
 REMEMBERED: Final = 5_000_000
-"""How many places are kept, at 8 bytes each. Later ones are compared with those and their batch."""
+"""How many places are remembered, at 8 bytes each.
+
+A later place is compared only with these and with its own batch.
+"""
 
 
-class Seen:
-    """64-bit digests, in sorted runs of falling length."""
+class DuplicateDetector:
+    """The 64-bit digests of the places written, in sorted runs of decreasing length."""
 
     def __init__(self) -> None:
         self.clear()
