@@ -133,13 +133,14 @@ def is_volatile(output: BoundOutput) -> bool:
 
 
 def _was_rolled_back(plan: Plan, output: BoundOutput, saved: Checkpoint) -> bool:
-    # A cursor can resume from an older position, but a change log has been discarded since.
-    if not (plan.reader.yields_changes and is_volatile(output)):
-        return False
-    text = LocalStore(plan, output).read()
+    """Say whether an output has gone back to an older checkpoint, and must be loaded again."""
+    text = LocalStore(plan, output).read() if is_volatile(output) else None
     last = Checkpoint.decode(text) if text else saved
+    if last.salt != saved.salt or last.saved_at <= saved.saved_at:
+        return False
     merges = all(output.load.merges(plan.tables[table].output) for table in output.tables)
-    return merges and last.salt == saved.salt and last.saved_at > saved.saved_at
+    # A source has discarded its log since then. A cursor could go on, but only with the same steps.
+    return merges and (plan.reader.yields_changes or last.tables != saved.tables)
 
 
 def _refuse_other_job(plan: Plan, output: BoundOutput, saved: Checkpoint) -> None:
