@@ -205,6 +205,33 @@ def test_a_redis_that_went_back_to_an_older_snapshot_is_loaded_again(pg):
     assert sync(job).total.read == 0
 
 
+def test_a_redis_that_went_back_to_before_a_deploy_is_loaded_again(pg):
+    source = "sql", {"url": pg.source.url, "table": "t", "incremental": {"cursor": "n"}}
+    outputs, client = [("redis", {"url": pg.redis.url})], pg.redis.client
+    sync(write_job(source, outputs))
+    dump = client.dump("rowmill:checkpoints")
+    rowmill.host.deploy(jobs_of(job := write_job(source, outputs, [CAST])))
+    client.restore("rowmill:checkpoints", 0, dump, replace=True)
+    assert [sync(job).total.written for _ in range(2)] == [3, 0]
+
+
+@pytest.mark.parametrize("relaxing", ["MODIFY n int", "DROP INDEX n"])
+def test_a_constraint_that_goes_between_planning_and_a_snapshot_rejects_no_row(maria, relaxing):
+    maria.source.execute("ALTER TABLE t MODIFY n int NOT NULL UNIQUE")
+    sync(job := maria.job(on_error="reject"))
+    maria.source.execute("ALTER TABLE t DROP bio")
+    value = "NULL" if "MODIFY" in relaxing else 1
+    statements = [f"ALTER TABLE t {relaxing}; INSERT INTO t (id, n) VALUES (4, {value})"]
+
+    def migrate(event):  # The SQL output makes a note while it is planned.
+        if isinstance(event, rowmill.events.Noted) and statements:
+            maria.source.execute(statements.pop())
+
+    assert sync(job, on_event=migrate).total.rejected == 0
+    assert not statements
+    assert maria.held() == maria.wanted()
+
+
 @pytest.mark.parametrize("deletes", [{}, {"deletes": "reconcile"}], ids=["merge", "reconcile"])
 def test_a_cursor_back_fills_where_rows_merge_and_leaves_history_alone(pg, deletes):
     source = "sql", {"url": pg.source.url, "table": "t", "incremental": {"cursor": "n", **deletes}}

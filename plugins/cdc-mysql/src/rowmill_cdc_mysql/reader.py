@@ -1,7 +1,7 @@
 """Rounds: the log up to some place, and from a snapshot there the tables that need reading."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -108,9 +108,8 @@ class BinlogReader(Reader):
         if self._snapshot is None:
             earliest = max((each.since.place for each in self._passes if each.since), default=None)
             self._snapshot = snapshot = Snapshot(self._url, self._context, earliest)
-            if (
-                _layouts({each.name: each for each in snapshot.plan(self._request)})
-                != self._layouts
+            if _definitions(snapshot.plan(self._request)) != _definitions(
+                self._selections.values()
             ):
                 raise TransientError("the tables changed while the job was planned; run again")
             with closing(Stream(self._server.arguments, snapshot.place)) as stream:
@@ -253,3 +252,8 @@ class BinlogReader(Reader):
 
 def _layouts(selections: Mapping[str, Selection]) -> dict[str, Layout]:
     return {name: Layout.of(selection.schema) for name, selection in selections.items()}
+
+
+def _definitions(selections: Iterable[Selection]) -> dict[str, object]:
+    """Return all that a plan depends on, which includes NOT NULL and unique indexes."""
+    return {each.name: (each.schema, each.schema.indexes) for each in selections}
