@@ -12,7 +12,7 @@ import pytest
 import rowmill
 from rowmill import JobError, RunError
 from rowmill_files import InputFile
-from rowmill_files.new_files import Loaded
+from rowmill_files.new_files import LoadedFiles
 from support import rowmill_cli
 
 LONG_AGO = 1_000_000_000
@@ -126,8 +126,8 @@ def test_a_file_that_grows_after_it_was_found_publishes_nothing(disk, monkeypatc
         return taken
 
     deliver(disk, "a", 1)
-    take = Loaded.take_new
-    monkeypatch.setattr(Loaded, "take_new", take_then_grow)
+    take = LoadedFiles.take_new
+    monkeypatch.setattr(LoadedFiles, "take_new", take_then_grow)
     with pytest.raises(RunError, match="changed while it was read"):
         new(disk).run(disk.to())
     assert not Path("out").exists()
@@ -135,10 +135,10 @@ def test_a_file_that_grows_after_it_was_found_publishes_nothing(disk, monkeypatc
 
 def test_the_position_is_small_and_stays_readable():
     found = [InputFile(name="", path=Path(f"/in/{n}"), etag=str(n)) for n in range(1000)]
-    loaded = Loaded.decode(None, Path("/"))
+    loaded = LoadedFiles.decode(None, Path("/"))
     loaded.take_new(found, [])
     assert len(json.dumps(loaded.encode())) < 22 * len(found)
-    pinned = Loaded.decode({"version": 1, "files": "qbArX8giG6ZKMfNTX+zrZg=="}, Path("/"))
+    pinned = LoadedFiles.decode({"version": 1, "files": "qbArX8giG6ZKMfNTX+zrZg=="}, Path("/"))
     assert pinned.take_new(found[:2], []) == {found[1]}
 
 

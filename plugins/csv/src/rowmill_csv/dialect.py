@@ -40,7 +40,7 @@ def detect_encoding(sample: bytes) -> str:
 
 
 def sample(lines: Sequence[str], first: int, separator: str, *, padded: bool) -> list[Record]:
-    """Read the first records, forgiving any fault. `first` is the number of the first line."""
+    """Read the first records, ignoring errors. `first` is the number of the first line."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded)
     records, line = [], first
     for cells in islice(reader, SAMPLE_ROWS):
@@ -50,12 +50,12 @@ def sample(lines: Sequence[str], first: int, separator: str, *, padded: bool) ->
 
 
 def find_separator(lines: Sequence[str], name: str) -> str:
-    """Take the one that gives most rows of one width."""
+    """Choose the separator that gives the most rows of equal width."""
     samples = {each: sample(lines, 1, each, padded=False) for each in SEPARATORS}
     rows = {each: 0 if is_one_column(s) else usual_width(s)[0] for each, s in samples.items()}
     best = [each for each in SEPARATORS if rows[each] == max(rows.values())]
     if len(best) > 1 and rows[best[0]]:
-        # One that cuts through quotes is not the separator.
+        # A candidate that splits a quoted value cannot be the separator.
         best = [each for each in best if _is_sound(lines, each)] or best
         if len(best) > 1:
             choice = " or by ".join(SEPARATORS[each] for each in best)
@@ -74,7 +74,7 @@ def is_padded(header: str, separator: str) -> bool:
 
 
 def quotes_everything(lines: Sequence[str], separator: str) -> bool:
-    """Such a writer gives an empty cell as "", so there it cannot mean empty text."""
+    """Whether every field is quoted. In such a file, "" means null and not empty text."""
     between = re.escape(separator)
     if not re.fullmatch(rf'"[^"]*"({between} ?"[^"]*")*\s*', lines[0]):
         return False

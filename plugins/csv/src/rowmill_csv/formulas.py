@@ -12,7 +12,10 @@ _FORMULA: Final = r"(?:['\s]*[-=+@＝＋－＠]|'*[\t\r])"
 
 
 def escaped(columns: Sequence[pl.Series], indexes: Collection[int]) -> tuple[list[pl.Series], int]:
-    """Put an apostrophe before each would-be formula in some of the columns, and count them."""
+    """Put an apostrophe before each value that a spreadsheet would run, and count them.
+
+    Only the columns at `indexes` are searched.
+    """
     risky = converted(
         columns,
         dict.fromkeys(indexes, f"^{_FORMULA}"),

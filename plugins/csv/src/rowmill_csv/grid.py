@@ -1,4 +1,4 @@
-"""The contract between a reader of cells, such as CSV or a sheet, and the source above it."""
+"""The interface between `GridSource` and a reader of cells, such as CSV text or a sheet."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,6 +11,7 @@ from rowmill.toolkit import BATCH_BYTES
 from rowmill_csv.header import Header, Record
 
 SkipPatterns = Callable[[], Mapping[int, str] | None]
+"""Returns, by column position, a regular expression for values that cannot change the type."""
 
 
 @attrs.frozen
@@ -22,33 +23,36 @@ class Cells:
     problems: Sequence[tuple[int, str]] = ()
     """The line and the cause, for each row that could not be read."""
     digest: int | None = None
-    """Equal for equal input, within one process."""
+    """A hash of the input that these rows came from. It is valid only within one process."""
 
     def filter(self, keep: pl.Series) -> "Cells":
         return attrs.evolve(self, frame=self.frame.filter(keep), lines=self.lines.filter(keep))
 
 
 class Grid(ABC):
-    """One file's cells."""
+    """One file's header and cells. Each format implements it."""
 
     header: Header
     notes: list[str]
     """What was decided about the file, for the summary."""
     separator: str | None = None
-    """None in a sheet."""
+    """The field separator, or None for a spreadsheet."""
     unit = "line"
 
     @abstractmethod
     def cells(self, skip: SkipPatterns | None = None) -> Iterator[Cells]:
         """Yield the rows below the header.
 
-        `skip` gives a regular expression for some positions. Rows whose cells there are empty
-        or match may be left out, for speed: their `Cells` then has only a digest.
+        For speed, rows may be left out if each cell that has a pattern in `skip` is empty or
+        matches it. Their `Cells` then has only a digest.
         """
 
 
 def batch_records(records: Iterable[Record | tuple[int, str]], header: Header) -> Iterator[Cells]:
-    """Make frames of records that have the header's width. Any other pair is a problem."""
+    """Group records that have the header's width into batches of cells.
+
+    An item that is not a `Record` is a line number and the reason why that row is unreadable.
+    """
     rows: list[Record] = []
     problems: list[tuple[int, str]] = []
     unnamed = [at for at in range(header.width) if at not in header.names]
@@ -69,6 +73,7 @@ def batch_records(records: Iterable[Record | tuple[int, str]], header: Header) -
 
 
 def unnamed_column_message(position: int) -> str:
+    """Return the error for a value in a column without a name. `position` counts from 0."""
     return f"column {position + 1} has a value but no name; name it in the header"
 
 

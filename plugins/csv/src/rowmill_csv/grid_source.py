@@ -25,7 +25,7 @@ from rowmill import (
 from rowmill.toolkit import common_type, fold_name
 from rowmill_csv.grid import Grid
 from rowmill_csv.header import Header, Record, header_index, is_units, named
-from rowmill_csv.reading import FileReading, Tidying
+from rowmill_csv.reading import FileReading, RowCleaner
 from rowmill_csv.survey import ColumnSurvey
 from rowmill_files import FileSource, InputFile
 
@@ -37,7 +37,10 @@ TypeName = Literal[
 
 @component
 class GridSource(FileSource):
-    """Finds the header and the types. A format says what the cells are."""
+    """The base class of a source whose files have a header and cells.
+
+    It finds the header and infers the types. A subclass reads the cells.
+    """
 
     types: Mapping[str, TypeName] = option(
         "Types by column, such as {zip: text}; * stands for all others.", default={}
@@ -68,14 +71,15 @@ class GridSource(FileSource):
 
     @abstractmethod
     def grid(self, stream: io.BufferedIOBase, file: InputFile, seen: Collection[int]) -> Grid:
-        """Open a file's cells. `seen` has the digests of those that it gave before."""
+        """Open a file's cells. `seen` holds the digests of the `Cells` that the first pass read."""
 
     @cached_property
     def _readings(self) -> dict[str, FileReading]:
         return {}
 
     def open(self, context: Context) -> Reader:
-        reader = FileSource.open(copy.copy(self), context)  # the copy keeps this run's readings
+        # The copy caches this run's readings, so that they do not reach the next run.
+        reader = FileSource.open(copy.copy(self), context)
         names = [name for schema in reader.schemas for name in schema.names]
         for name in self.types:
             if names and name != "*" and fold_name(name) not in map(fold_name, names):
@@ -90,7 +94,7 @@ class GridSource(FileSource):
             with file.preview() as stream:
                 grid = self.grid(stream, file, ())
                 names = _matched(list(grid.header.names.values()), found)
-                reading = FileReading(file.name, list(map(self._survey, names)), self._tidying())
+                reading = FileReading(file.name, list(map(self._survey, names)), self._cleaner())
                 only_start = file.pipe is not None or file.is_sampled
                 reading.survey(grid, self.decimal_mark, is_pipe=only_start)
             self._readings[file.name] = reading
@@ -109,7 +113,11 @@ class GridSource(FileSource):
             context.note(f"{schema.table}: {note}")
 
     def find_header(self, sample: Sequence[Record], notes: list[str], name: str) -> Header:
-        """`sample` has the first rows, from `header_line` on."""
+        """Find the header in `sample`, the first rows from `header_line` on.
+
+        What was decided is added to `notes`, for the summary. `name` is the file's name in
+        messages.
+        """
         if not any(record.filled for record in sample) and not self.columns:
             return Header(rows=len(sample))
         if self.columns and not self.header_line:
@@ -146,8 +154,8 @@ class GridSource(FileSource):
         notes.append(f"left out the units in line {below[0].line}")
         return attrs.evolve(header, rows=sample.index(below[0]) + 1)
 
-    def _tidying(self) -> Tidying:
-        return Tidying(self.null_values, self.totals_row, self.keep_empty_rows, self.trim_spaces)
+    def _cleaner(self) -> RowCleaner:
+        return RowCleaner(self.null_values, self.totals_row, self.keep_empty_rows, self.trim_spaces)
 
     def _survey(self, name: str) -> ColumnSurvey:
         folded = {fold_name(key): value for key, value in self.types.items()}
@@ -157,6 +165,6 @@ class GridSource(FileSource):
 
 
 def _matched(names: list[str], known: Collection[str]) -> list[str]:
-    """Give a later file's Email the name that an earlier file's email has."""
+    """Respell names as earlier files did, so that `Email` and `email` are one column."""
     free = {fold_name(name): name for name in set(known) - set(names)}
     return [name if name in known else free.pop(fold_name(name), name) for name in names]

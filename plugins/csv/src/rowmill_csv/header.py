@@ -11,6 +11,7 @@ import attrs
 from rowmill import RunError
 
 SAMPLE_ROWS: Final = 200
+"""How many rows at the start of a file are searched for the header."""
 _MOST_COLUMNS: Final = 16_384
 _NUMBER: Final = re.compile(r"\s*[-+]?[0-9][0-9.,:/-]*\s*")
 _EMAIL: Final = re.compile(r"\w@\w+\.\w")
@@ -32,8 +33,10 @@ class Record(NamedTuple):
 
 @attrs.frozen
 class Header:
+    """The names of a file's columns, and where its data starts."""
+
     names: dict[int, str] = attrs.field(factory=dict)
-    """By position. A column with neither a name nor values is left out."""
+    """The names by position. A column with neither a name nor values is left out."""
     width: int = 0
     line: int = 0
     rows: int = 0
@@ -49,14 +52,14 @@ def usual_width(records: Sequence[Record]) -> tuple[int, int]:
 
 
 def is_one_column(sample: Sequence[Record]) -> bool:
-    """Whether single cells are the rule, and not only titles above a wider table."""
+    """Whether the file has one column, as opposed to one-cell titles above a wider table."""
     widths = [len(record.cells) for record in sample if record.filled]
     table = list(dropwhile(lambda width: width == 1, widths))
     return widths[:1] == [1] and (len(table) < 2 or 2 * table.count(1) >= len(table))
 
 
 def header_index(sample: Sequence[Record], name: str) -> int:
-    """Pass over titles and export details. If two rows could be the header, stop."""
+    """Return the header's index, skipping titles. Raise RunError if it is ambiguous."""
     rows = [index for index, record in enumerate(sample) if record.filled]
     usual = 1 if is_one_column(sample) else usual_width(sample)[1]
     width = len({at for record in sample if len(record.cells) == usual for at in record.filled})
@@ -70,18 +73,22 @@ def header_index(sample: Sequence[Record], name: str) -> int:
         if 2 * filled < width or _is_title(record) or (is_apart and 2 * filled == width):
             continue
         if is_apart or filled == 1 or filled < width - 1:
-            raise _in_doubt(record, name, "a title or the header")
-        break  # a header that lacks one name, as pandas' does for its index
+            raise _ambiguous_line(record, name, "a title or the header")
+        # This is a header that lacks one name, as pandas writes for its index column.
+        break
     if not _is_names(record):
-        raise _in_doubt(record, name, "the header or a row of data")
+        raise _ambiguous_line(record, name, "the header or a row of data")
     is_followed_by_gap = index + 1 not in rows and index < rows[-1]
     if width == 1 and is_followed_by_gap and " " in "".join(record.filled.values()).strip():
-        raise _in_doubt(record, name, "a title or the header")
+        raise _ambiguous_line(record, name, "a title or the header")
     return index
 
 
 def named(record: Record, below: Sequence[Record], name: str) -> dict[int, str]:
-    """Return the names by position. A repeated one is refused: renamed, it would escape a rule."""
+    """Return the column names by position.
+
+    A repeated name is an error, since a renamed column would escape the rule that protects it.
+    """
     if len(record.cells) > _MOST_COLUMNS:
         raise RunError(f"{name} has more than the limit of {_MOST_COLUMNS:,} columns")
     used = {at for row in below for at in row.filled if at < len(record.cells)}
@@ -98,7 +105,7 @@ def named(record: Record, below: Sequence[Record], name: str) -> dict[int, str]:
 
 
 def is_units(rows: Sequence[Record], null_values: Sequence[str]) -> bool:
-    """Whether the first row has words above columns of numbers, and is unlike data otherwise."""
+    """Whether the first row looks like units: words above columns of numbers."""
     if len(rows) < 2:
         return False
     first, others = rows[0].filled, [row.filled for row in rows[1:]]
@@ -125,12 +132,13 @@ def _is_title(record: Record) -> bool:
     first, *others = record.filled.values()
     if first.startswith(("# ", "```")) or first.rstrip().endswith(":"):
         return True
-    if others:  # such as: Exported, 2024-01-31
+    # A label and a number make a title, as in "Exported,2024-01-31".
+    if others:
         return len(others) == 1 and _NUMBER.fullmatch(others[0]) is not None
     return len(first.split()) > 2
 
 
-def _in_doubt(record: Record, name: str, choice: str) -> RunError:
+def _ambiguous_line(record: Record, name: str, choice: str) -> RunError:
     return RunError(
         f"{name}: line {record.line} may be {choice}; give the header's line as 'header_line', "
         "or, if there is no header, the names as 'columns'"

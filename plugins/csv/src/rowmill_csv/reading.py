@@ -28,8 +28,8 @@ _READINGS: Final = {",": "a decimal comma", "dmy": "the day first", "mdy": "the 
 
 
 @attrs.frozen
-class Tidying:
-    """Takes out the rows that are not data, in the same way in both passes."""
+class RowCleaner:
+    """Removes empty rows, repeated headers and totals, in the same way in both passes."""
 
     null_values: Sequence[str]
     totals_row: str | None
@@ -42,7 +42,7 @@ class Tidying:
         held: Cells | None = None
         for cells in grid.cells(skip) if grid.header.names else ():
             if cells.frame.height:
-                cells = self._tidy(cells, list(grid.header.names.values()), context)
+                cells = self._clean(cells, list(grid.header.names.values()), context)
             if held and (cells.frame.height or not cells.frame.width):
                 yield held
                 held = None
@@ -60,7 +60,7 @@ class Tidying:
             context.count("rows of totals left out")
             yield held.filter(held.lines < held.lines[-1])
 
-    def _tidy(self, cells: Cells, names: list[str], context: Context) -> Cells:
+    def _clean(self, cells: Cells, names: list[str], context: Context) -> Cells:
         if self.trim_spaces:
             bare = pl.all().str.strip_chars().replace("", None)
             cells = attrs.evolve(cells, frame=cells.frame.select(bare))
@@ -87,7 +87,7 @@ def _without(cells: Cells, unwanted: pl.Series, label: str, context: Context) ->
 
 
 class _Kind(NamedTuple):
-    """All that decides how a typed column's cells are read."""
+    """A typed column's spelling and declared type, which decide how its cells are read."""
 
     spelling: str | None
     declared: Type | None
@@ -111,27 +111,29 @@ class _Kind(NamedTuple):
 
 @attrs.define
 class FileReading:
+    """Infers one file's types in `survey`, and then converts its rows in `batches`."""
+
     name: str
     columns: list[ColumnSurvey]
-    tidying: Tidying
+    cleaner: RowCleaner
     seen: set[int] = attrs.field(factory=set)
-    """The digests of the surveyed cells, which need no second check."""
+    """The digests of the cells that the first pass checked, which need no second check."""
     _exact: set[int] = attrs.field(factory=set)
-    """Those of them whose typed values all fit, and need no trimming."""
+    """The digests in `seen` whose values all fit their types without trimming."""
     _names: Mapping[int, str] = attrs.field(factory=dict)
     _spellings: dict[str, str | None] = attrs.field(factory=dict)
 
     def survey(self, grid: Grid, mark: str | None, *, is_pipe: bool) -> None:
         self._names = grid.header.names
-        skip = None if self.tidying.null_values else self._dull
+        skip = None if self.cleaner.null_values else self._skip_patterns
         # Rows that are left out are counted in the second pass.
-        for number, cells in enumerate(self.tidying.rows(grid, self.name, Context(), skip), 1):
-            surprising = self._surprising(cells.frame.get_columns())
-            for index in surprising:
+        for number, cells in enumerate(self.cleaner.rows(grid, self.name, Context(), skip), 1):
+            undecided = self._undecided(cells.frame.get_columns())
+            for index in undecided:
                 self.columns[index].see(cells.frame.to_series(index), cells.lines)
             if cells.digest is not None:
                 self.seen.add(cells.digest)
-                if not surprising:
+                if not undecided:
                     self._exact.add(cells.digest)
             if not any(column.fitting for column in self.columns):
                 break
@@ -141,10 +143,10 @@ class FileReading:
         for column in self.columns:
             self._spellings[column.name] = column.decide(marks, mark, grid.separator)
 
-    def _surprising(self, cells: list[pl.Series]) -> list[int]:
-        """The indexes of the columns whose cells may say something new."""
+    def _undecided(self, cells: list[pl.Series]) -> list[int]:
+        """Return the indexes of the columns whose types these cells could change."""
         surveys = enumerate(self.columns if cells else ())
-        shapes = {index: column.unsurprising for index, column in surveys if column.fitting}
+        shapes = {index: column.skip_pattern for index, column in surveys if column.fitting}
         return [
             index
             for shape, indexes, stack in stacks(cells, shapes)
@@ -152,14 +154,17 @@ class FileReading:
             for index in indexes
         ]
 
-    def _dull(self) -> dict[int, str] | None:
+    def _skip_patterns(self) -> dict[int, str] | None:
         pairs = zip(self._names, self.columns, strict=True)
-        shapes = {at: column.unsurprising for at, column in pairs if column.fitting}
+        shapes = {at: column.skip_pattern for at, column in pairs if column.fitting}
         known = {at: shape for at, shape in shapes.items() if shape is not None}
         return known if len(known) == len(shapes) else None
 
     def types(self) -> dict[str, Type | None]:
-        """None for a column without values, which other files may give a type."""
+        """Return the types by name.
+
+        A column without values has None, so other files can type it.
+        """
         types = {}
         for column in self.columns:
             key = self._spellings[column.name]
@@ -177,7 +182,7 @@ class FileReading:
             for index, column in enumerate(self.columns)
             if schema.by_name[column.name].type is not Type.TEXT
         }
-        for cells in self.tidying.rows(grid, self.name, context):
+        for cells in self.cleaner.rows(grid, self.name, context):
             cells, misfits = self._fitting(cells, kinds, schema)
             for line, problem in sorted([*cells.problems, *misfits]):
                 context.reject_unread(schema.table, f"{place} {line}", BadRowError(problem))
@@ -205,7 +210,7 @@ class FileReading:
             name = self.columns[index].name
             problem = (
                 f"the value in column {name!r} is not of type {schema.by_name[name].type} like "
-                "the others; mend it, or set 'types' or 'null_values'"
+                "the others; correct it, or set 'types' or 'null_values'"
             )
             problems = dict.fromkeys(cells.lines.filter(~fitting[index]), problem) | problems
         if problems:
@@ -215,8 +220,8 @@ class FileReading:
     def _explain(self, schema: Schema, context: Context) -> None:
         for column in self.columns:
             key, about = self._spellings[column.name], f"column {column.name!r}"
-            if column.doubt:
-                context.note(f"{self.name}: {about} stays text: {column.doubt}")
+            if column.text_reason:
+                context.note(f"{self.name}: {about} stays text: {column.text_reason}")
             elif key and schema.by_name[column.name].type is Type.TEXT:
                 context.note(f"{schema.table}: {about} stays text: its type differs between files")
             elif key and column.may_count_days:

@@ -17,7 +17,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
 
 
 def blocks(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
-    """Each block ends with a line, and nearly always with a record."""
+    """Yield blocks that end at a line end, which is nearly always the end of a record too."""
     held: list[bytes] = []
     size = 0
     for chunk in chunks:
@@ -39,7 +39,8 @@ def _cut(text: bytes) -> int:
     """Find the last line end outside quotes, or else the last of all."""
     last = end = text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1
     quote = text.rfind(b'"', 0, end)
-    if quote < 0 or text[quote - 1 : quote].isalnum():  # after a letter, a quote opens nothing
+    # A quote that follows a letter or digit does not open a quoted value.
+    if quote < 0 or text[quote - 1 : quote].isalnum():
         return end
     quotes = text.count(b'"', 0, end)
     while quotes % 2:
@@ -60,7 +61,7 @@ def decoded(text: bytes, line: int, name: str) -> str:
 
 
 class Records:
-    """Reads any CSV, a row at a time. A record may run on into the blocks of `more`."""
+    """Reads any CSV, a row at a time. An unfinished record continues in the blocks of `more`."""
 
     def __init__(self, more: Iterator[bytes], name: str, separator: str, *, padded: bool) -> None:
         self.line = 1
@@ -80,7 +81,8 @@ class Records:
             try:
                 cells = next(reader)
             except csv.Error:
-                if len(self._taken) > 1:  # nobody can tell how many rows lie in between
+                # The broken record spans lines, so the number of rows in it is unknown.
+                if len(self._taken) > 1:
                     raise self._unclosed(line) from None
                 yield line, f"a quote is misplaced or not closed; {_QUOTING}"
             else:
@@ -101,14 +103,18 @@ class Records:
             self._size += len(text)
             if self._size > MAX_ROW_BYTES:
                 raise self._unclosed(self.line - len(self._taken))
-            if not self._taken:  # files that were joined with `cat`
+            # Files that were joined with `cat` have byte-order marks in the middle.
+            if not self._taken:
                 text = text.removeprefix(BOM_UTF8)
             self._taken.append(decoded(text, self.line, self._name))
             self.line += 1
             yield self._taken[-1]
 
     def _with_nulls(self, cells: list[str]) -> list[str | None]:
-        """The library reads "" as it reads nothing. With its quotes doubled, "" is not empty."""
+        """Tell empty text from null, which the csv module reads alike.
+
+        The record is parsed again with its quotes doubled, so that "" is no longer empty.
+        """
         marked = cells
         if any('""' in line for line in self._taken):
             marked = next(self._reader(line.replace('""', '""""') for line in self._taken))

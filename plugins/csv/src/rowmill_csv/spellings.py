@@ -1,4 +1,4 @@
-"""The ways in which a typed value is written, and the way from each to its carried form."""
+"""The ways in which a typed value can be written, and their conversion to rowmill's form."""
 
 from collections.abc import Callable
 from functools import partial
@@ -20,19 +20,19 @@ class Spelling:
     """A regular expression for a whole value."""
     respell: _Respell = lambda values: values
     checks: bool = False
-    """Whether `respell` makes null of some values that have the shape, such as 31/02/2024."""
+    """Whether `respell` returns null for some values that match `shape`, such as 31/02/2024."""
     within: frozenset[str] = frozenset()
-    """The spellings that fit whatever this one fits."""
+    """The other spellings that accept every value that this one accepts."""
 
     def fits(self, values: pl.Series) -> pl.Series:
-        """Null for null."""
+        """Say for each value whether it has this spelling. A null gives null."""
         shaped = values.str.contains(f"^(?:{self.shape})$")
         if not self.checks or not shaped.any():
             return shaped
         return shaped & (self.respell(values.set(~shaped, None)).is_not_null() | values.is_null())
 
 
-# No leading zero and no plus: those are postcodes and phone numbers.
+# A value with a leading zero or a plus is a postcode or a phone number, not an integer.
 _WHOLE: Final = "(?:0|[1-9][0-9]*)"
 _LARGEST: Final = str(2**63 - 1)
 _NEAR_LARGEST: Final = "|".join(
@@ -51,7 +51,10 @@ def _plain(mark: str) -> str:
 
 
 def _numbers(mark: str, group: str) -> dict[str, Spelling]:
-    """With one decimal mark: plain, with marks between thousands, and the latter but whole."""
+    """Return the spellings of numbers for one decimal mark.
+
+    With a point they are plain (1234.5), grouped (1,234.5) and whole (1,234).
+    """
 
     def respell(values: pl.Series) -> pl.Series:
         bare = values.str.replace_all(f"[{group}{_SPACES} ]", "").str.replace("\u2212", "-")
@@ -103,7 +106,7 @@ _ZONE: Final = " ?(?:Z|UTC|(?<sign>[-+])(?<zH>[01][0-9])(?::?(?<zM>[0-5][0-9]))?
 
 
 def _fractions(values: pl.Series) -> pl.Series:
-    """Give a fraction of a second no digits, six or nine."""
+    """Normalise fractions of a second to zero, six or nine digits."""
     if not values.str.contains(".", literal=True).any():
         return values
     padded = values.str.replace(r"(\.[0-9]+)", "${1}00000000")

@@ -1,6 +1,6 @@
-"""Treating many columns as one.
+"""Concatenating similar columns, so that one Polars call handles them all.
 
-A call into Polars has a fixed cost, which in a wide table is many times that of the work.
+Each call has a fixed cost, which in a wide table is many times that of the work itself.
 """
 
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Deciding a column's type from all its values."""
+"""Inferring a CSV column's type from how all its values are written."""
 
 import re
 from collections.abc import Collection
@@ -19,7 +19,7 @@ _SERIAL_DAY: Final = r"^[1-5][0-9]{4}(?:[.,][0-9]+)?$"  # 1927 to 2064
 
 
 def trimmed(values: pl.Series, declared: Type | None) -> pl.Series:
-    """Take off what is no part of a typed value. Only a declared number loses leading zeros."""
+    """Strip the spaces around typed values. Only a declared number loses its leading zeros."""
     values = values.str.strip_chars(" \t\u00a0")
     if declared is None:
         return values
@@ -37,8 +37,8 @@ class ColumnSurvey:
     declared: Type | None
     fitting: list[str]
     has_values: bool = False
-    doubt: str | None = None
-    """Why it stays text, if it looks like more."""
+    text_reason: str | None = None
+    """Why the column stays text, if its values look like numbers or dates."""
     may_count_days: bool = False
     """Whether its name and first values are those of dates that Excel saved as numbers."""
 
@@ -53,8 +53,8 @@ class ColumnSurvey:
         return cls(name, declared, [key for key in keys if not key.endswith(ruled_out)])
 
     @property
-    def unsurprising(self) -> str | None:
-        """The shape of values that would change nothing, if there is one."""
+    def skip_pattern(self) -> str | None:
+        """A regular expression for values that cannot change the result, if there is one."""
         if not self.has_values:
             return ""
         first = SPELLINGS[self.fitting[0]]
@@ -72,7 +72,8 @@ class ColumnSurvey:
             self.may_count_days = values.str.contains(_SERIAL_DAY).all()
         if not (self.has_values or self.declared or values.str.contains(_NOT_ONLY_TEXT).any()):
             self.fitting = []
-        elif self.declared:  # a value that nothing fits is a bad row, and no evidence
+        # A value that fits no spelling is a bad row, so it rules out no spelling.
+        elif self.declared:
             fits = pl.DataFrame({key: SPELLINGS[key].fits(values) for key in self.fitting})
             fits = fits.filter(pl.any_horizontal(pl.all()))
             self.fitting = [key for key in self.fitting if fits[key].all()] or self.fitting
@@ -88,7 +89,8 @@ class ColumnSurvey:
         for key in self.fitting:
             spelling = SPELLINGS[key]
             if fit and (spelling.type in _NUMBER_TYPES) != ("grouped." in fit or "grouped," in fit):
-                continue  # no number is also a date
+                # No value is both a number and a date.
+                continue
             parts = (values.head(_FIRST_LOOK), values)
             if key not in fit and all(spelling.fits(part).all() for part in parts):
                 fit |= {key, *spelling.within}
@@ -101,9 +103,11 @@ class ColumnSurvey:
         line = lines[fits.arg_min() or 0]
         if self.has_values or 2 * fits.sum() >= len(values):
             kind = "plain number" if best.type in _NUMBER_TYPES else best.type
-            self.doubt = f"line {line} is not a {kind} like the others; see 'types', 'null_values'"
+            self.text_reason = (
+                f"line {line} is not a {kind} like the others; see 'types', 'null_values'"
+            )
         elif values.str.contains(_NUMBER_LIKE).all() and values.str.contains("[$€£¥%]").any():
-            self.doubt = f"line {line} has a unit beside the number"
+            self.text_reason = f"line {line} has a unit beside the number"
 
     @property
     def mark(self) -> str | None:
@@ -114,7 +118,10 @@ class ColumnSurvey:
     def decide(
         self, marks: Collection[str], given: str | None, separator: str | None
     ) -> str | None:
-        """Name the spelling, or None for text. `marks` are those of the file's other columns."""
+        """Return the column's spelling, or None for text.
+
+        `marks` are the decimal marks of the file's other columns, and `given` is the user's.
+        """
         if not self.fitting or not (self.has_values or self.declared):
             return None
         first = self.fitting[0]
@@ -129,21 +136,25 @@ class ColumnSurvey:
     ) -> str | None:
         mark = given or self.mark
         if mark is None:
-            # Values such as 1.234. Beside semicolons a point as often marks thousands.
+            # A value such as 1.234 is ambiguous. In a file with semicolons, the point often
+            # separates thousands.
             likely = set(marks if separator else ()) or ({"."} if separator != ";" else set())
             plain = [each for each in likely if f"plain{each}" in self.fitting]
             mark = plain[0] if plain and len(likely) == 1 else None
         if mark is None:
             return self._unsure("a point or comma could mark thousands; set 'decimal_mark'")
-        if mark == "," and not given and separator is None:  # a sheet's own numbers have points
+        # A sheet's numeric cells are read with points, so these cells are text.
+        if mark == "," and not given and separator is None:
             return self._unsure("its cells are texts with commas; set 'decimal_mark'")
         if mark == separator and not given and not self.declared and "plain," in self.fitting:
-            return self._unsure("a comma could part a list or mark decimals; set 'decimal_mark'")
+            return self._unsure(
+                "a comma could separate a list or mark decimals; set 'decimal_mark'"
+            )
         keys = (f"plain{mark}", f"whole{mark}", f"grouped{mark}")
         return next(key for key in keys if key in self.fitting)
 
     def _unsure(self, reason: str) -> str | None:
         if self.declared:
             raise JobError(f"column {self.name!r}: {reason}")
-        self.doubt = reason
+        self.text_reason = reason
         return None

@@ -20,7 +20,8 @@ from rowmill_csv.header import Header, Record
 from rowmill_csv.records import Records, blocks, decoded
 
 _NO_LINES: Final = pl.Series("line", [], pl.Int64)
-_WIDEST_PATTERN: Final = 300  # beyond this, one expression for a whole row grows too slow
+# With more columns than this, one regular expression for a whole row is too slow.
+_WIDEST_PATTERN: Final = 300
 _MOST_SHAPES: Final = 60
 
 
@@ -43,7 +44,8 @@ class TextGrid(Grid):
         self._faultless = faultless
         self._blocks = blocks(chunks, name)
         head = next(self._blocks, b"").removeprefix(BOM_UTF8)
-        if hint := re.match(rb'"?sep=([,;|\t])"?[\r\n]', head):  # Excel's own
+        # Excel reads a first line such as sep=; as naming the separator.
+        if hint := re.match(rb'"?sep=([,;|\t])"?[\r\n]', head):
             separator, first_line = separator or hint[1].decode(), max(first_line, 2)
         raw = head.splitlines(keepends=True)[first_line - 1 :]
         if head and first_line > 2 and not raw:
@@ -86,11 +88,11 @@ class TextGrid(Grid):
                 yield from map(self._nulled, batch_records(records, self.header))
 
     def _matches(self, text: pl.Series, shapes: Mapping[int, str]) -> bool:
-        """Whether every line is blank or a faultless row, whose cells have these shapes."""
+        """Whether every line is blank, or is a well-formed row whose cells match these patterns."""
         between = self.separator
         if self._padded or between not in dialect.SEPARATORS:
             return False
-        # A quoted value with a lone CR is left to the library, which counts that as a line.
+        # A quoted value with a lone CR is left to the csv module, which counts it as a line.
         anything = rf'(?:[^"\r\n\x{{feff}}{between}]*|"(?:[^"\r]|""|\r\n)*")'
         if self.header.width > _WIDEST_PATTERN:
             return not shapes and self._matches_wide(text, anything)
@@ -107,9 +109,10 @@ class TextGrid(Grid):
         return bool(text.str.contains(rf"\A(?:(?:{row})?\r?\n)*\z").item())
 
     def _matches_wide(self, text: pl.Series, cell: str) -> bool:
-        """Check the cells with a short expression, and count them apart."""
+        """Check a wide table's cells with one short pattern, and count them separately."""
         between, width = self.separator, self.header.width
-        if len(self.header.names) < width:  # nothing here shows that those cells are empty
+        # This check cannot show that the unnamed columns are empty.
+        if len(self.header.names) < width:
             return False
         if not text.str.contains(rf"\A(?:{cell}(?:[{between}]|\r?\n))*\z").item():
             return False

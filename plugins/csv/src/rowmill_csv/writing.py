@@ -1,4 +1,4 @@
-"""Rows to CSV text."""
+"""Writing rows as CSV text."""
 
 import io
 from collections import defaultdict
@@ -30,7 +30,8 @@ class Texts:
     def lines(self, names: list[str], separator: str) -> bytes:
         absent = pl.repeat(None, self.rows, dtype=pl.String, eager=True)
         frame = pl.DataFrame({str(at): self.columns.get(n, absent) for at, n in enumerate(names)})
-        # Alone on its line, a value could pass for other separators or for PostgreSQL's end mark.
+        # Alone on its line, an unquoted value could be misread as several fields, or as the \. that
+        # ends PostgreSQL's COPY.
         is_alone = len(names) == 1 and frame.to_series().str.contains(r"[,;|\t\\]").any()
         lines = io.BytesIO()
         frame.write_csv(
@@ -48,7 +49,7 @@ def header_line(names: list[str], separator: str) -> bytes:
 
 
 class Encoder(Writer):
-    """Documents wait on the disk, since the last may bring a field that the header needs."""
+    """Writes one CSV file. Documents are spooled to disk, since the last may add a column."""
 
     def __init__(
         self, stream: BinaryIO, schema: Schema, context: Context, separator: str, *, escapes: bool
@@ -112,7 +113,7 @@ class Encoder(Writer):
 
 @attrs.frozen
 class _ByType:
-    """One field's values, as a column for each type, so that each is spelt by its own."""
+    """One field's values, split into a column per type, so that each is formatted correctly."""
 
     parts: list[Column]
     order: pl.Series | None = None
@@ -128,7 +129,7 @@ class _ByType:
         return cls(parts, pl.Series(list(chain(*places.values()))).arg_sort())
 
     def joined(self, texts: Iterator[pl.Series]) -> pl.Series:
-        """Take a text for each part, and put the values back in their rows' order."""
+        """Take each part's formatted column from `texts`, and restore the order of the rows."""
         if self.order is None:
             return next(texts)
         return pl.concat(islice(texts, len(self.parts))).gather(self.order)

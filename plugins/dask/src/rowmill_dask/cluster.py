@@ -37,9 +37,9 @@ class Cluster(Crew):
         self._wait_seconds = wait_seconds
         self._run = secrets.token_hex(8)
         self._futures: set[Future[Any]] = set()
-        self._require_privacy([scheduler])
+        self._require_encryption([scheduler])
         with ExitStack() as stack, self._explained():
-            # It would log with tracebacks what is explained here.
+            # Dask would log a traceback for each error that `_explained` reports.
             log = logging.getLogger("distributed.client")
             stack.callback(log.setLevel, log.level)
             log.setLevel(logging.CRITICAL)
@@ -47,12 +47,12 @@ class Cluster(Crew):
             stack.callback(self._client.close)
             self._wait_for_a_worker()
             threads: dict[str, int] = self._client.nthreads()
-            self._require_privacy(threads)
+            self._require_encryption(threads)
             self._require_same_plugins()
             self.size = sum(threads.values())
             self._open = stack.pop_all()
 
-    def _require_privacy(self, addresses: Iterable[str]) -> None:
+    def _require_encryption(self, addresses: Iterable[str]) -> None:
         for address in () if self._trust_network else addresses:
             if not is_private(address):
                 raise JobError(
@@ -83,15 +83,15 @@ class Cluster(Crew):
 
     def on_each(self, call: Callable[[], _Result]) -> Mapping[str, _Result]:
         with self._explained():
-            sealed = tasks.Sealed(pickle.dumps(call))
-            # One that dies meanwhile is left out, as Dask will give it no task.
-            results = self._client.run(tasks.perform_aside, sealed, on_error="ignore")
+            payload = tasks.HiddenPayload(pickle.dumps(call))
+            # A worker that dies meanwhile is left out, since Dask will give it no task.
+            results = self._client.run(tasks.perform_in_thread, payload, on_error="ignore")
         return {f"the worker {address}": result for address, result in results.items()}
 
     def submit(self, call: Callable[[threading.Event], _Result]) -> Callable[[], _Result]:
-        sealed, key = tasks.Sealed(pickle.dumps(call)), f"rowmill-{secrets.token_hex(16)}"
+        payload, key = tasks.HiddenPayload(pickle.dumps(call)), f"rowmill-{secrets.token_hex(16)}"
         with self._explained():
-            future = self._client.submit(tasks.perform, self._run, inventory(), sealed, key=key)
+            future = self._client.submit(tasks.perform, self._run, inventory(), payload, key=key)
         self._futures.add(future)
         return partial(self._result, future)
 
@@ -99,12 +99,12 @@ class Cluster(Crew):
         with self._explained():
             while True:
                 try:
-                    sealed = future.result(timeout=1)
+                    payload = future.result(timeout=1)
                 except TimeoutError:
                     self._wait_for_a_worker()
                 else:
                     self._futures.remove(future)
-                    return sealed.open()
+                    return payload.open()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -114,7 +114,7 @@ class Cluster(Crew):
             raise RunError(
                 "several workers died at the same rows; see their logs, and their memory limit"
             ) from None
-        except tasks.UnfitWorkerError as error:
+        except tasks.WorkerMismatchError as error:
             raise RunError(f"a worker that joined during the run {error}; remove it") from None
         except (OSError, CancelledError):
             raise RunError(
@@ -147,7 +147,8 @@ def _connect(scheduler: str, tls_files: Mapping[str, Path | None], wait_seconds:
         security = Security(**{name: str(path) for name, path in tls_files.items() if path})
         if is_tls and not security.get_connection_args("client")["ssl_context"]:
             raise JobError("a TLS scheduler needs --tls-ca-file, --tls-cert and --tls-key")
-        with warnings.catch_warnings(action="ignore"):  # of versions, which are judged here
+        # Dask warns of differing versions, which `_require_same_plugins` checks itself.
+        with warnings.catch_warnings(action="ignore"):
             return Client(
                 scheduler,
                 timeout=wait_seconds,

@@ -1,4 +1,4 @@
-"""What is installed in a process. A worker must have the same, or it would give other rows."""
+"""The packages installed in a process. A worker with others could produce different rows."""
 
 import hashlib
 import sys

@@ -17,7 +17,7 @@ _ended_runs: set[str] = set()
 
 
 @attrs.frozen(repr=False)
-class Sealed:
+class HiddenPayload:
     """A pickled call. Dask shows a task's arguments in its logs and dashboard, but not this."""
 
     data: bytes
@@ -26,30 +26,30 @@ class Sealed:
         return pickle.loads(self.data)
 
 
-class UnfitWorkerError(Exception):
+class WorkerMismatchError(Exception):
     """A worker that joined during the run has other plugins."""
 
 
-def perform(run: str, wanted: Mapping[str, str], call: Sealed) -> Sealed:
+def perform(run: str, wanted: Mapping[str, str], call: HiddenPayload) -> HiddenPayload:
     if problems := differences(wanted, inventory()):
-        raise UnfitWorkerError("; ".join(problems))
-    unwanted = threading.Event()
-    _running[unwanted] = run
+        raise WorkerMismatchError("; ".join(problems))
+    cancelled = threading.Event()
+    _running[cancelled] = run
     try:
         if run in _ended_runs:
-            unwanted.set()
-        return Sealed(pickle.dumps(call.open()(unwanted)))
+            cancelled.set()
+        return HiddenPayload(pickle.dumps(call.open()(cancelled)))
     finally:
-        del _running[unwanted]
+        del _running[cancelled]
 
 
-async def perform_aside(call: Sealed) -> Any:
-    """`Client.run` uses the worker's event loop, which must go on sending heartbeats."""
+async def perform_in_thread(call: HiddenPayload) -> Any:
+    """Run a call in a thread, since the worker's event loop must go on sending heartbeats."""
     return await asyncio.to_thread(lambda: call.open()())
 
 
 async def end(run: str) -> None:
-    """Dask forgets a cancelled task, but lets it go on writing."""
+    """Stop a run's tasks and wait for them. Dask's own cancel lets a running task go on writing."""
     _ended_runs.add(run)
     deadline = time.monotonic() + _SECONDS_TO_STOP
     while time.monotonic() < deadline:

@@ -14,7 +14,8 @@ Hint = dict[str, Any]
 
 TEXT: Final[Hint] = {"data_type": "text"}
 _MOST_DIGITS: Final = 38
-_USUAL_SCALE: Final = 9  # leaves room for the values of later runs
+# This scale leaves room for the values of later runs.
+_USUAL_SCALE: Final = 9
 _HINTS: Final[dict[Type, Hint]] = {
     Type.BOOLEAN: {"data_type": "bool"},
     Type.INTEGER: {"data_type": "bigint"},
@@ -39,8 +40,8 @@ _NUMBERS: Final = frozenset({Type.INTEGER, Type.DECIMAL})
 
 
 @attrs.frozen
-class Profile:
-    """What a column has held."""
+class ColumnProfile:
+    """The types and sizes of one column's values, which decide its dlt type."""
 
     types: frozenset[Type] = frozenset()
     needs_text: bool = False
@@ -49,7 +50,7 @@ class Profile:
     scale: int = 0
 
     @classmethod
-    def of(cls, column: Column) -> "Profile":
+    def of(cls, column: Column) -> "ColumnProfile":
         logical, values = column.field.type, column.values.drop_nulls()
         if values.is_empty():
             return cls()
@@ -66,8 +67,8 @@ class Profile:
             return cls(types, is_odd or to_native(column) is None)
         return cls(types)
 
-    def __or__(self, other: "Profile") -> "Profile":
-        return Profile(
+    def __or__(self, other: "ColumnProfile") -> "ColumnProfile":
+        return ColumnProfile(
             self.types | other.types,
             self.needs_text or other.needs_text,
             max(self.whole_digits, other.whole_digits),

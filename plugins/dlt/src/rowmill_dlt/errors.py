@@ -17,7 +17,7 @@ _QUOTED: Final = re.compile(r"""\B(["'`]).*?(\1\B|$)|[{].*|=\(.*""")
 _SECRET: Final = re.compile(r"(?i)\S+://\S+|\S*(key|token|secret|passw|pwd|sig)\w*=\S+")
 
 
-def lacking(error: ConfigFieldMissingException, options: str) -> JobError:
+def missing_setting(error: ConfigFieldMissingException, options: str) -> JobError:
     names = ", ".join(dict.fromkeys(_missing(error.traces)))
     return JobError(
         f"dlt has no value for {names}; give it in {options}, or in .dlt/secrets.toml "
@@ -32,10 +32,10 @@ def _missing(traces: Any) -> Iterator[str]:
 
 
 def before_rows(error: DltException) -> RowmillError:
-    """No row has been read yet, so the text can be shown."""
+    """Convert an error from before any row was read, whose text is therefore safe to show."""
     cause = getattr(error, "exception", None) or error
     if isinstance(cause, ConfigFieldMissingException):
-        return lacking(cause, "'credentials' or 'settings'")
+        return missing_setting(cause, "'credentials' or 'settings'")
     return RunError(str(cause).strip())
 
 
@@ -43,14 +43,15 @@ def on_rows(error: DltException, names: Collection[str], chunks: Iterable[Chunk]
     """Describe a failed load by its first cause, without what may be a value or a secret."""
     causes = list(_causes(error))
     if ours := next((each for each in causes if isinstance(each, RunError)), None):
-        return ours  # from within a resource
+        # This error was raised by rowmill inside a resource, so it is already safe.
+        return ours
     cause = causes[-1]
     job = next((str(each.job_id) for each in causes if hasattr(each, "job_id")), "")
     table = f" at the table {job.partition('.')[0]}" if job else ""
     line = next(iter(str(cause).strip().splitlines()), "")[:_LONGEST_CAUSE]
     return RunError(
         f"dlt's {getattr(error, 'step', 'load')} step failed{table}: {type(cause).__name__}: "
-        f"{_without_values(line, names, chunks)}; mend that at the destination or in a step, and "
+        f"{_without_values(line, names, chunks)}; fix that at the destination or in a step, and "
         "run again"
     )
 
@@ -81,7 +82,8 @@ def _in_rows(words: set[str], chunks: Iterable[Chunk]) -> set[str]:
     found: set[str] = set()
     for column in (column for chunk in chunks for column in chunk.columns().values()):
         texts = column.text().str.to_lowercase()
-        for spelt in (texts, texts.str.replace_all(r"\\.", " ")):  # JSON's \n parts words too
+        # In JSON text, an escape such as \n also separates words.
+        for spelt in (texts, texts.str.replace_all(r"\\.", " ")):
             own = spelt.str.extract_all(r"\w+").explode()
             found.update(own.filter(own.is_in(list(words))).unique())
     return found

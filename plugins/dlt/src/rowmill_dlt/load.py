@@ -1,4 +1,4 @@
-"""A round's rows go through a dlt pipeline of their own, whose folder lasts as long as it."""
+"""The load of the `dlt` destination. Each round has its own pipeline and temporary folder."""
 
 import hashlib
 import re
@@ -21,8 +21,8 @@ from rowmill.toolkit import RESET_ADVICE
 from rowmill_dlt import errors
 from rowmill_dlt.internals import destination_client, existing_tables
 from rowmill_dlt.pipelines import own_pipeline
-from rowmill_dlt.staging import Part, chunks_of
-from rowmill_dlt.tables import Table
+from rowmill_dlt.staging import StagedPart, chunks_of
+from rowmill_dlt.tables import StagedTable
 
 
 class DltLoad(Load):
@@ -46,9 +46,9 @@ class DltLoad(Load):
         self._start = Start.FULL
         self._folder: Path | None = None
         self._foreign: dict[str, Any] = {}
-        """The columns of the tables that exist, but not by this job."""
+        """The columns of the existing tables that this job did not create."""
         self._never_loaded: set[str] = set()
-        """The source's names for those. None of their rows is this job's, to be reset."""
+        """Those tables by their source names. A reset leaves them, as no row is this job's."""
         self._dropped: list[str] = []
         """The tables that this job made, and that someone has removed."""
         self._dataset = dataset
@@ -79,14 +79,15 @@ class DltLoad(Load):
             return "merge" if self.merges(schema) else "append"
         is_reset = self._start is Start.RESET and schema.table not in self._never_loaded
         mode = "replace" if is_reset else self._given_mode or "replace"
-        if mode == "merge" and not self.merges(schema):  # dlt would append
+        # dlt would silently append.
+        if mode == "merge" and not self.merges(schema):
             raise JobError("this destination of dlt cannot merge; choose another mode")
         return mode
 
     def leftovers(self, schema: Schema) -> str | None:
         if self._start is Start.RESET or self._given_mode in (None, "replace"):
             return None
-        with self._looking() as pipeline:
+        with self._synced_pipeline() as pipeline:
             stored = self._stored(pipeline)
             name = self._table_name(schema, stored)
             is_loaded = name in stored.tables and name not in self._dropped
@@ -99,12 +100,12 @@ class DltLoad(Load):
         )
 
     def begin(self) -> None:
-        with self._looking():
+        with self._synced_pipeline():
             return
 
     @contextmanager
-    def _looking(self) -> Iterator[dlt.Pipeline]:
-        """Make a folder, and fetch into it what the destination knows of this job."""
+    def _synced_pipeline(self) -> Iterator[dlt.Pipeline]:
+        """Create the temporary folder, and fetch this job's dlt state from the destination."""
         self._folder = Path(tempfile.mkdtemp(prefix="rowmill-dlt-"))
         try:
             with self._pipeline() as pipeline:
@@ -170,9 +171,9 @@ class DltLoad(Load):
     def writer(self, schema: Schema, part: int, context: Context) -> Writer:
         assert self._folder
         number = [each.table for each in self._schemas].index(schema.table)
-        return Part(schema.table, self._folder / f"{number}-{part}")
+        return StagedPart(schema.table, self._folder / f"{number}-{part}")
 
-    def commit(self, receipts: Sequence[Part], context: Context) -> None:
+    def commit(self, receipts: Sequence[StagedPart], context: Context) -> None:
         names = {self._dataset}
         try:
             with self._pipeline() as pipeline:
@@ -181,12 +182,15 @@ class DltLoad(Load):
                 except BaseException:
                     for table in self._stored(pipeline).tables.values():
                         names.update([table["name"] or "", *table.get("columns", ())])
-                    with suppress(Exception):  # the first error is the one to tell
+                    # The load's own error is the one to report.
+                    with suppress(Exception):
                         self._empty_staging(pipeline)
                     raise
                 try:
                     self._empty_staging(pipeline)
-                except DltException:  # the rows are loaded, and another run might double them
+                # The rows are loaded. Failing now would invite a second run, which might double
+                # them.
+                except DltException:
                     context.note("the staging dataset could not be emptied; check the rights there")
         except DltException as error:
             raise errors.on_rows(error, names, chunks_of(receipts)) from None
@@ -194,9 +198,10 @@ class DltLoad(Load):
             self.abort()
 
     def _empty_staging(self, pipeline: dlt.Pipeline) -> None:
-        """dlt would keep the rows of a failed load there, and those of another mode."""
+        """Empty the staging tables, where dlt leaves the rows of a failed load or an earlier mode."""
         stored = self._stored(pipeline)
-        client = pipeline.destination_client()  # only this call knows our name for that dataset
+        # Only this client uses the staging dataset's name that `own_pipeline` sets.
+        client = pipeline.destination_client()
         if not (isinstance(client, SqlJobClientBase) and isinstance(client, WithStagingDataset)):
             return
         names = [self._table_name(schema, stored) for schema in self._schemas]
@@ -204,7 +209,7 @@ class DltLoad(Load):
             if client.is_storage_initialized():
                 client.initialize_storage(truncate_tables=list(existing_tables(client, names)))
 
-    def _load(self, pipeline: dlt.Pipeline, parts: Sequence[Part], context: Context) -> None:
+    def _load(self, pipeline: dlt.Pipeline, parts: Sequence[StagedPart], context: Context) -> None:
         stored, tables = self._stored(pipeline), []
         capabilities = pipeline.destination.capabilities()
         known = stored.clone()
@@ -220,13 +225,15 @@ class DltLoad(Load):
             if name != (self._given_table or schema.table):
                 context.note(f"dlt renames the table {self._given_table or schema.table} to {name}")
             if own or self._start is not Start.RESUME:
-                table = Table(schema, name, mode, own, known, capabilities, context)
-                table.keeps_latest |= self._given_mode == "merge"  # also when it is reset
+                table = StagedTable(schema, name, mode, own, known, capabilities, context)
+                # A merging output keeps one row per key even when a reset replaces the table.
+                table.keeps_latest |= self._given_mode == "merge"
                 tables.append(table)
         for table in tables:
             if table.is_outdated and table.name in self._foreign:
                 raise RunError(f"the table {table.name} has other columns or types; drop it first")
-            table.is_outdated |= table.name in self._dropped  # else dlt takes it to exist
+            # Otherwise dlt would assume that a dropped table still exists.
+            table.is_outdated |= table.name in self._dropped
         sources = {
             is_outdated: DltSource(dlt.Schema(self._name), "rowmill", resources)
             for is_outdated in (False, True)

@@ -32,7 +32,8 @@ def destination_of(
         return destination
     known = _settings_of(destination)
     for name in given:
-        if name not in known:  # dlt would only warn, and load into the default location
+        # dlt would only warn, and load into the default location.
+        if name not in known:
             hint = did_you_mean(name, known)
             raise JobError(f"dlt's {destination} has no setting {name!r}{hint}")
     path = {"duckdb": "credentials", "filesystem": "bucket_url"}.get(destination, "")
@@ -56,7 +57,10 @@ def _settings_of(name: str) -> set[str]:
 
 @contextmanager
 def own_pipeline(name: str, destination: Any, dataset: str, folder: Path) -> Iterator[dlt.Pipeline]:
-    """Leave the caller's own pipeline active afterwards, and keep rows out of dlt's log."""
+    """Create a pipeline that keeps rows out of dlt's log.
+
+    Afterwards, the pipeline that the caller had active is active again.
+    """
     section = f"{name}.destination.{destination.destination_name}"
     strategies = destination.capabilities().supported_replace_strategies or ()
     if "insert-from-staging" in strategies and destination.destination_type != _FILES:

@@ -54,7 +54,7 @@ def _source(
     if isinstance(given, DltResource):
         given = DltSource(dlt.Schema("rowmill"), given.section or "rowmill", [given])
     if not isinstance(given, DltSource):
-        raise JobError("'resource' is no dlt resource or source; the 'python' source reads others")
+        raise JobError("'resource' is not a dlt resource or source; use the 'python' source for it")
     for name in select:
         if name not in given.resources:
             raise JobError(f"there is no resource {name!r}{did_you_mean(name, given.resources)}")
@@ -63,10 +63,11 @@ def _source(
 
 def _rows(source: DltSource, name: str) -> Iterator[Any]:
     source = source.with_resources(name)
-    if source.exhausted:  # it would give no rows, and so replace the output with nothing
+    # An exhausted source gives no rows, which would empty the output.
+    if source.exhausted:
         raise JobError(f"the generator of {name!r} was read already; pass its function instead")
     with _unwrapped():
-        # Else the state of whichever dlt pipeline is active would hold rows back.
+        # Otherwise the state of an active dlt pipeline would filter out rows that it has loaded.
         with Container().injectable_context(StateInjectableContext(state={})):
             rows = iter(source)
         yield from rows
@@ -82,5 +83,5 @@ def _unwrapped() -> Iterator[None]:
         while isinstance(cause, ResourceExtractionError) and cause.__cause__:
             cause = cause.__cause__
         if isinstance(cause, ConfigFieldMissingException):
-            raise errors.lacking(cause, "'arguments'") from None
+            raise errors.missing_setting(cause, "'arguments'") from None
         raise cause from None

@@ -1,4 +1,4 @@
-"""Transformed rows wait in a private folder, since a column's type depends on all of them."""
+"""Staging rows as Arrow files in a private folder, since a type depends on all the rows."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ import polars as pl
 
 from rowmill import Batch, Field, JobError, Writer
 from rowmill.toolkit import Column
-from rowmill_dlt.columns import Profile
+from rowmill_dlt.columns import ColumnProfile
 
 
 @attrs.frozen
@@ -23,13 +23,16 @@ class Chunk:
 
 
 @attrs.define
-class Part(Writer):
-    """A writer, and its own receipt."""
+class StagedPart(Writer):
+    """Stages one part's batches, and is also the receipt that the commit gets.
+
+    It keeps paths and no open file, so that the receipt can be copied and its rows read repeatedly.
+    """
 
     table: str
     prefix: Path
     chunks: list[Chunk] = attrs.field(factory=list)
-    profiles: dict[str, Profile] = attrs.field(factory=dict)
+    profiles: dict[str, ColumnProfile] = attrs.field(factory=dict)
 
     def write(self, batch: Batch) -> None:
         if batch.is_truncation:
@@ -39,23 +42,25 @@ class Part(Writer):
         columns = batch.columns()
         for column in columns:
             name = column.field.name
-            self.profiles[name] = self.profiles.get(name, Profile()) | Profile.of(column)
+            self.profiles[name] = self.profiles.get(name, ColumnProfile()) | ColumnProfile.of(
+                column
+            )
         path = Path(f"{self.prefix}-{len(self.chunks)}.arrow")
         frame = pl.DataFrame({str(n): column.values for n, column in enumerate(columns)})
         frame.write_ipc(path, compression="lz4")
         self.chunks.append(Chunk(path, [column.field for column in columns], len(batch)))
 
-    def finish(self) -> "Part":
+    def finish(self) -> "StagedPart":
         return self
 
 
-def profiles_of(parts: Sequence[Part]) -> dict[str, Profile]:
-    profiles: dict[str, Profile] = {}
+def profiles_of(parts: Sequence[StagedPart]) -> dict[str, ColumnProfile]:
+    profiles: dict[str, ColumnProfile] = {}
     for part in parts:
         for name, profile in part.profiles.items():
-            profiles[name] = profiles.get(name, Profile()) | profile
+            profiles[name] = profiles.get(name, ColumnProfile()) | profile
     return profiles
 
 
-def chunks_of(parts: Sequence[Part]) -> Iterator[Chunk]:
+def chunks_of(parts: Sequence[StagedPart]) -> Iterator[Chunk]:
     return (chunk for part in parts for chunk in part.chunks)

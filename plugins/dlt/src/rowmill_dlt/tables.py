@@ -13,19 +13,19 @@ from dlt.extract import DltResource
 
 from rowmill import Context, Field, RunError, Schema, Type
 from rowmill.toolkit import Column
-from rowmill_dlt.columns import TEXT, Hint, Profile, to_arrow
-from rowmill_dlt.staging import Chunk, Part, chunks_of, profiles_of
+from rowmill_dlt.columns import TEXT, ColumnProfile, Hint, to_arrow
+from rowmill_dlt.staging import Chunk, StagedPart, chunks_of, profiles_of
 
 _TYPE_HINTS: Final = ("data_type", "precision", "scale", "timezone")
 
 
-class Table:
+class StagedTable:
     def __init__(
         self,
         schema: Schema,
         name: str,
         mode: Any,
-        parts: Sequence[Part],
+        parts: Sequence[StagedPart],
         stored: dlt.Schema,
         capabilities: DestinationCapabilitiesContext,
         context: Context,
@@ -35,10 +35,11 @@ class Table:
         self._chunks = list(chunks_of(parts))
         self._format = _file_format(capabilities)
         profiles = profiles_of(parts)
-        if schema.open:  # a field that is always null has no type yet
+        # A field that is always null has no type yet, so it gets no column.
+        if schema.open:
             profiles = {n: each for n, each in profiles.items() if each.types} or profiles
         else:
-            profiles = {field: profiles.get(field, Profile()) for field in schema.names}
+            profiles = {field: profiles.get(field, ColumnProfile()) for field in schema.names}
         if self._chunks and not profiles:
             raise RunError(f"the rows of {name} have no fields, so no table can hold them")
         self._names = self._column_names(list(profiles), stored)
@@ -46,7 +47,7 @@ class Table:
         self.keeps_latest = mode == "merge"
         """Whether only the last row of each key is loaded."""
         self.is_outdated = False
-        """Whether the table must be made anew, as dlt never changes a column's type."""
+        """Whether the table must be dropped and created again, as dlt never changes a type."""
         columns = stored.get_table_columns(name) if name in stored.tables else {}
         if mode == "replace" and self._chunks:
             # The new rows could not fill a required column, such as a key that a rule drops.
@@ -54,7 +55,9 @@ class Table:
             self.is_outdated = not all(columns[each].get("nullable", True) for each in gone)
         for field, profile in profiles.items():
             if column := columns.get(self._names[field]):
-                self._meet(field, profile, {k: v for k, v in column.items() if k in _TYPE_HINTS})
+                self._fit_existing(
+                    field, profile, {k: v for k, v in column.items() if k in _TYPE_HINTS}
+                )
 
     def _column_names(self, fields: Sequence[str], stored: dlt.Schema) -> dict[str, str]:
         names, taken = {}, dict[str, str]()
@@ -70,7 +73,7 @@ class Table:
             self._context.note(f"in {self.name}, dlt renames {', '.join(changed)}")
         return names
 
-    def _hint(self, field: str, profile: Profile) -> Hint:
+    def _hint(self, field: str, profile: ColumnProfile) -> Hint:
         declared = self._schema.certain(field)
         hint = profile.hint(declared)
         if mapper := self._capabilities.type_mapper:
@@ -81,11 +84,13 @@ class Table:
                 hint = hint | {"as_text": True}
         is_text = profile.logical(declared) in (Type.TEXT, Type.UUID, Type.INTERVAL)
         if "as_text" in hint or (hint is TEXT and not is_text):
-            self._context.note(f"{self.name}.{field} is text, as no other type there holds it")
+            self._context.note(
+                f"{self.name}.{field} is text, as no other dlt type holds its values"
+            )
         return hint
 
-    def _meet(self, field: str, profile: Profile, existing: Hint) -> None:
-        """A database would round or reread a value to make it fit a column that exists."""
+    def _fit_existing(self, field: str, profile: ColumnProfile, existing: Hint) -> None:
+        """Check the values against an existing column, since a database would round them to fit."""
         wanted = self._hints[field]
         if _declared(wanted) == existing:
             return
@@ -114,7 +119,7 @@ class Table:
         )
 
     def _latest(self, key: Sequence[str]) -> pl.Series:
-        """Mark each key's last row. Among several, dlt would keep any."""
+        """Mark the last row of each key. Given several, dlt would keep an arbitrary one."""
         keys = None
         if all(field in self._hints for field in key):
             keys = pa.concat_tables(self._arrow(chunk, key) for chunk in self._chunks)
@@ -142,15 +147,19 @@ class Table:
             if "as_text" in hint and hint["data_type"] != "json":
                 hint = TEXT
             if self._format != "parquet":
-                hint = self._spelled(column, hint)
+                hint = self._text_format_hint(column, hint)
             arrays[self._names[field]] = to_arrow(column, hint)
         return pa.table(arrays)
 
-    def _spelled(self, column: Column, hint: Hint) -> Hint:
-        """In statements and JSON, dlt loses NUL and has no word for NaN and the infinities."""
+    def _text_format_hint(self, column: Column, hint: Hint) -> Hint:
+        """Return the type to use when loading by INSERT statements or JSON.
+
+        There dlt loses NUL characters and cannot write NaN or an infinity, so those stop the run.
+        """
         logical, values, lost = column.field.type, column.values, None
         if hint["data_type"] == "double" and self._capabilities.sqlglot_dialect == "postgres":
-            return TEXT  # the server reads it as the column's type
+            # PostgreSQL converts the text to the column's type.
+            return TEXT
         if logical is Type.FLOAT and not values.is_finite().all():
             lost = "NaN or an infinity"
         elif logical is Type.TEXT and values.str.contains("\0", literal=True).any():
@@ -165,7 +174,8 @@ class Table:
 
 def _file_format(capabilities: DestinationCapabilitiesContext) -> Any:
     if capabilities.sqlglot_dialect in ("postgres", "redshift", "tsql"):
-        return "insert_values"  # Parquet needs a driver or a bucket, and CSV turns '' into NULL
+        # Parquet needs a driver or a bucket, and CSV turns '' into NULL.
+        return "insert_values"
     has_parquet = "parquet" in (capabilities.supported_loader_file_formats or ())
     return "parquet" if has_parquet else capabilities.preferred_loader_file_format
 

@@ -7,7 +7,8 @@ import sys
 def turn_off() -> None:
     """Call this before dlt, or a file that uses it, is imported."""
     os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
-    if "dlt" in sys.modules:  # the caller's script came first, so dlt has read its settings
+    # The caller imported dlt first, so it has already read its settings.
+    if "dlt" in sys.modules:
         from dlt.common.runtime.run_context import active
         from dlt.common.runtime.telemetry import stop_telemetry
 

@@ -1,4 +1,4 @@
-"""Columns to DuckDB and back. Whatever either side's own conversion would alter travels as text."""
+"""Passing columns to DuckDB and back. Values that a conversion would alter go as text."""
 
 from decimal import Decimal
 from typing import Any, Final
@@ -12,7 +12,8 @@ from rowmill.toolkit import Column, count_digits
 from rowmill_duckdb import long_numbers
 
 WIDEST: Final = 38
-_WIDE: Final = 19  # below this, DuckDB multiplies in 64 bits and overflows early
+# Below this precision, DuckDB multiplies in 64 bits and overflows early.
+_WIDE: Final = 19
 _CLOCK: Final = r"\d\d:\d\d:\d\d(\.\d{1,6})?"
 _MOMENT: Final = rf"^(-?infinity|\d{{4,}}-\d\d-\d\d(T{_CLOCK}Z?)?)$"
 _INTERVAL: Final = (
@@ -113,7 +114,7 @@ def field_of(name: str, sql_type: DuckDBPyType) -> Field:
 
 
 def exported(sql: str, field: Field) -> str:
-    """Wrap a result column's name so that `from_duckdb` gets it exactly."""
+    """Return the SQL that selects a result column in the form that `from_duckdb` reads."""
     if field.type is Type.JSON:
         # to_json would respell the numbers in what is JSON already.
         return f"if(typeof({sql}) = 'JSON', {sql}::VARCHAR, to_json({sql})::VARCHAR)"

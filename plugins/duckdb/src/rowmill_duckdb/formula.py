@@ -23,10 +23,11 @@ from rowmill.toolkit import Column
 from rowmill_duckdb import exchange
 from rowmill_duckdb.connection import connect, quoted
 from rowmill_duckdb.errors import expression_failure, rounding_error, summary
-from rowmill_duckdb.syntax import Syntax, analyse, catchable, rounds_unasked
+from rowmill_duckdb.syntax import Syntax, analyse, catchable, rounds_implicitly
 
 _ROW_NUMBER: Final = '"rowmill row number"'
-_EXPLAINED_ROWS: Final = 5  # of each batch; each costs a query
+# Only this many bad rows of a batch get their exact cause, since each costs a query.
+_EXPLAINED_ROWS: Final = 5
 
 
 class SqlExpression(Expression):
@@ -44,7 +45,7 @@ class SqlExpression(Expression):
 
 
 def _resolve(name: str, schema: Schema) -> str:
-    """Find the field that a name means: the one so spelt, or the only one in another case."""
+    """Find the field with exactly this name, or else the only one that differs in case alone."""
     if name in schema.by_name:
         return name
     alike = [known for known in schema.names if known.lower() == name.lower()]
@@ -83,7 +84,8 @@ class _Query(Formula):
         if len(known) == len(names):
             try:
                 _, field = self._prepare([Column.from_python(field, []) for field in known], 0)
-            except duckdb.Error as error:  # no row is there to be quoted
+            # No row has been read, so DuckDB's message cannot quote a value.
+            except duckdb.Error as error:
                 self.close()
                 raise JobError(f"the expression does not fit the table: {summary(error)}") from None
             self.field = Field("", field.type) if self._unscaled else field
@@ -111,7 +113,9 @@ class _Query(Formula):
     def _groups(self, batch: Batch) -> list[Sequence[int]]:
         traits: list[Iterable[object]]
         if batch.schema.open:
-            traits = [[_trait(row.get(name)) for row in batch.documents()] for name in self._names]
+            traits = [
+                [_type_key(row.get(name)) for row in batch.documents()] for name in self._names
+            ]
         else:
             traits = [exchange.decimal_places(batch.column(n).values) for n in self._unscaled]
         groups: dict[object, list[int]] = {}
@@ -123,7 +127,8 @@ class _Query(Formula):
         columns = [batch.column(name) for name in self._names]
         try:
             rows, field = self._prepare(columns, len(batch), untyped_nulls=batch.schema.open)
-        except duckdb.Error as error:  # binding reads no row, so none can be quoted
+        # Binding reads no row, so DuckDB's message cannot quote a value.
+        except duckdb.Error as error:
             reason = f"the expression does not fit this row: {summary(error)}"
             raise BadRowsError(batch, dict.fromkeys(range(len(batch)), reason)) from None
         query = f"SELECT {self._sql} AS result, {_ROW_NUMBER} FROM {rows}"
@@ -141,11 +146,15 @@ class _Query(Formula):
         return exchange.from_duckdb(values, field)
 
     def _reasons(self, batch: Batch, rows: str) -> dict[int, str]:
-        """Find the rows that fail, in one query. That gives no causes, so the first run alone."""
+        """Return the cause for each failing row.
+
+        One query finds the rows, but not the causes. So the first few rows are also run one by one.
+        """
         probe = f"SELECT TRY([{catchable(self._sql)}]) IS NULL FROM {rows} ORDER BY {_ROW_NUMBER}"
         try:
             bad = pl.DataFrame(self._connection.sql(probe).materialize()).to_series().arg_true()
-        except duckdb.Error:  # TRY takes no volatile function
+        # TRY does not accept a volatile function.
+        except duckdb.Error:
             return {}
         reasons = {}
         for index in bad[:_EXPLAINED_ROWS]:
@@ -175,7 +184,7 @@ class _Query(Formula):
         source = f"(SELECT {', '.join(inputs)} FROM batch)"
         query = f"SELECT {self._sql} FROM {source}"
         if query not in self._fields:
-            if rounds_unasked(
+            if rounds_implicitly(
                 self._connection, f"SELECT {self._sql} FROM (SELECT {', '.join(types)})"
             ):
                 raise rounding_error()
@@ -186,7 +195,7 @@ class _Query(Formula):
         self._connection.close()
 
 
-def _trait(value: Any) -> object:
+def _type_key(value: Any) -> object:
     """Return what decides a value's SQL type."""
     if isinstance(value, Decimal):
         return value.as_tuple().exponent

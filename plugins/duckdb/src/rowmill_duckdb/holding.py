@@ -1,4 +1,4 @@
-"""A query's input. It waits on disk, since only the last row settles each column's SQL type."""
+"""A query's input rows. They are spooled to disk, since the last row can change a SQL type."""
 
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -12,27 +12,27 @@ from rowmill import BadRowError, Field, JobError, RunError, Type
 from rowmill.toolkit import Column, Spool, common_type, count_digits
 from rowmill_duckdb import exchange, long_numbers
 from rowmill_duckdb.connection import Connection, connect, quoted
-from rowmill_duckdb.places import Places
+from rowmill_duckdb.places import DecimalPlaces
 
 _MOST_FIELDS: Final = 2_000
 _PARSED: Final = (Type.DATE, Type.TIME, Type.TIMESTAMP, Type.TIMESTAMPTZ, Type.INTERVAL)
 
 
 @attrs.define
-class Extent:
-    """What one column has held so far."""
+class ColumnProfile:
+    """The types and sizes of one column's values so far, which decide its SQL type."""
 
     types: set[Type] = attrs.field(factory=set)
     whole_digits: int = 0
     scale: int = 0
     is_unsigned: bool = False
-    places: Places = attrs.field(factory=Places)
+    places: DecimalPlaces = attrs.field(factory=DecimalPlaces)
 
     @classmethod
-    def declared(cls, field: Field) -> "Extent":
+    def declared(cls, field: Field) -> "ColumnProfile":
         return cls({field.type}, scale=field.scale or 0)
 
-    def cover(self, column: Column) -> None:
+    def observe(self, column: Column) -> None:
         logical, values = column.field.type, column.values.drop_nulls()
         if values.is_empty():
             return
@@ -46,7 +46,7 @@ class Extent:
             self.whole_digits = max(self.whole_digits, whole_digits)
             self.scale = max(self.scale, scale)
             if column.field.scale is None:
-                self.places.cover(values)
+                self.places.observe(values)
 
     @property
     def type(self) -> Type | None:
@@ -68,9 +68,11 @@ class Extent:
 
 
 class HeldRows:
+    """Collects a query's input, and then loads it into the DuckDB table `rows`."""
+
     def __init__(self, fields: Iterable[Field]) -> None:
         self.count = 0
-        self.extents = {field.name: Extent.declared(field) for field in fields}
+        self.profiles = {field.name: ColumnProfile.declared(field) for field in fields}
         self._stack = ExitStack()
         self._file: tempfile.SpooledTemporaryFile[bytes] | None = None
         self._spool: Spool[tuple[Sequence[Column], int]] | None = None
@@ -94,8 +96,8 @@ class HeldRows:
 
     def add(self, columns: Sequence[Column], rows: int, *, may_save: bool) -> None:
         for column in columns:
-            self.extents.setdefault(column.field.name, Extent()).cover(column)
-        if len(self.extents) > _MOST_FIELDS:
+            self.profiles.setdefault(column.field.name, ColumnProfile()).observe(column)
+        if len(self.profiles) > _MOST_FIELDS:
             raise RunError(f"the rows have over {_MOST_FIELDS:,} fields; name those that you need")
         # The file has no name, so nothing is left of it however the process ends.
         self._file = self._file or self._stack.enter_context(tempfile.SpooledTemporaryFile())  # noqa: SIM115
@@ -108,30 +110,32 @@ class HeldRows:
     def load(self, connection: Connection) -> None:
         """Make the table `rows`, whose rowid counts in input order."""
         spellings: dict[str, str] = {}
-        for name in self.extents:
+        for name in self.profiles:
             if (other := spellings.setdefault(name.encode().lower().decode(), name)) != name:
                 raise JobError(f"SQL cannot tell {other!r} from {name!r}; rename one of them first")
             if not name or "\0" in name:
                 raise JobError(f"SQL cannot have a field named {name!r}; rename it first")
-        types = [f"{quoted(name)} {extent.sql_type(name)}" for name, extent in self.extents.items()]
+        types = [
+            f"{quoted(name)} {profile.sql_type(name)}" for name, profile in self.profiles.items()
+        ]
         connection.execute(f"CREATE TABLE rows ({', '.join(types) or '_ BOOLEAN'})")
         # One transaction around these would keep every registered batch in memory.
         for columns, rows in self._spool or ():
             series, selected = {"number": pl.int_range(rows, eager=True)}, []
             for at, column in enumerate(columns):
                 if column.values.null_count() < rows:
-                    series[f"c{at}"] = self._settled(column)
+                    series[f"c{at}"] = self._in_final_type(column)
                     selected.append(f"c{at} AS {quoted(column.field.name)}")
             connection.register("rowmill batch", exchange.ArrowStream(pl.DataFrame(series)))
-            selected = selected or [f"NULL AS {quoted(next(iter(self.extents), '_'))}"]
+            selected = selected or [f"NULL AS {quoted(next(iter(self.profiles), '_'))}"]
             connection.execute(
                 f'INSERT INTO rows BY NAME SELECT {", ".join(selected)} FROM "rowmill batch"'
             )
         self.close()
 
-    def _settled(self, column: Column) -> pl.Series:
+    def _in_final_type(self, column: Column) -> pl.Series:
         name = column.field.name
-        if self.extents[name].type is not Type.JSON:
+        if self.profiles[name].type is not Type.JSON:
             return exchange.to_duckdb(column)[0]
         return long_numbers.wrap(column.widen(Type.JSON).values)
 

@@ -1,6 +1,7 @@
-"""JSON numbers that DuckDB would round pass through a query as strings, and come back.
+"""Passing long JSON numbers through a query as strings, since DuckDB would round them.
 
-The string's first character is spelt as an escape. That marks it, and leaves its value alone.
+The string's first character is written as a Unicode escape. That marks the string as a number to
+restore afterwards, without changing its value.
 """
 
 import re
@@ -20,7 +21,7 @@ def wrap(texts: pl.Series) -> pl.Series:
 
 
 def quote(texts: pl.Series) -> pl.Series:
-    """Make them plain strings, for an expression, whose result is not unwrapped."""
+    """Turn long numbers into unmarked strings, for an expression, whose result is not restored."""
     return _rewritten(texts, _LONG, lambda t: t if t.startswith('"') or _fits(t) else f'"{t}"')
 
 

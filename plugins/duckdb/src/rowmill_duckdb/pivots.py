@@ -23,7 +23,8 @@ def with_listed_values(text: str) -> str:
     """Give each PIVOT's `ON` one listed value, so that it can be planned like any query."""
     encoded = text.encode()
     starts = [at for at, _ in duckdb.tokenize(text)]
-    states: list[str | None] = [None]  # for each open bracket, where in a pivot we are
+    # For each open bracket, this holds the clause of the PIVOT that is being read.
+    states: list[str | None] = [None]
     parts = []
     for start, end in pairwise([*starts, len(encoded)]):
         token = encoded[start:end].decode()
@@ -42,7 +43,7 @@ def with_listed_values(text: str) -> str:
 
 
 def refuse_renamed(names: Sequence[str]) -> None:
-    """DuckDB would head the columns for the values `Fig` and `fig` with Fig and fig_1."""
+    """Refuse pivot values such as `Fig` and `fig`, whose columns DuckDB names Fig and fig_1."""
     spellings = {name.lower(): name for name in names}
     for name in names:
         stem, _, number = name.rpartition("_")

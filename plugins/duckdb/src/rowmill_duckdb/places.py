@@ -1,4 +1,4 @@
-"""SQL gives a column's decimals one scale. This gives them back the places that they had."""
+"""Restoring each decimal's number of places, after SQL gave the whole column one scale."""
 
 import attrs
 import polars as pl
@@ -7,12 +7,15 @@ from rowmill_duckdb.exchange import decimal_places, plain
 
 
 @attrs.define
-class Places:
-    """The places that a column's numbers are written with, by the places that they need."""
+class DecimalPlaces:
+    """Maps the places that a number needs to the places that it was written with.
+
+    For example, 2.50 needs one place and was written with two.
+    """
 
     written: dict[int, int] = attrs.field(factory=dict)
 
-    def cover(self, values: pl.Series) -> None:
+    def observe(self, values: pl.Series) -> None:
         values = plain(values)
         pairs = pl.DataFrame({"needed": _needed(values), "written": decimal_places(values)})
         for needed, written in pairs.unique().iter_rows():

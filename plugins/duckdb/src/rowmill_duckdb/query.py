@@ -22,14 +22,15 @@ from rowmill import (
 from rowmill.toolkit import BATCH_BYTES, Column
 from rowmill_duckdb import errors, exchange, long_numbers
 from rowmill_duckdb.connection import Connection, connect
-from rowmill_duckdb.holding import Extent, HeldRows
+from rowmill_duckdb.holding import ColumnProfile, HeldRows
 from rowmill_duckdb.pivots import refuse_renamed, with_listed_values
 from rowmill_duckdb.scratch import private_folder
 from rowmill_duckdb.statement import analyse
-from rowmill_duckdb.syntax import rounds_unasked
+from rowmill_duckdb.syntax import rounds_implicitly
 
 _RESULT: Final = "rowmill_result"
-_FIRST_BATCH_ROWS: Final = 100  # until the size of a row is known
+# The first batch is small, since the size of a row is not yet known.
+_FIRST_BATCH_ROWS: Final = 100
 
 
 class QueryStep(Step):
@@ -74,10 +75,12 @@ class QueryStep(Step):
         held = self._held
         self._context.count("rows in", held.count)
         self._context.count("rows out", 0)
-        if self._context.resumes and not held.count:  # or each idle run would add a null total
+        # Otherwise each run without new rows would add a row with a null total.
+        if self._context.resumes and not held.count:
             return
-        if self._input.open and not held.count:  # no row is there to say which fields exist
-            held.extents = {name: Extent() for name in self._statement.names}
+        # Without rows the fields are unknown, so assume those that the query names.
+        if self._input.open and not held.count:
+            held.profiles = {name: ColumnProfile() for name in self._statement.names}
         with self._stack as stack:
             folder = stack.enter_context(private_folder())
             database = connect(spill_folder=folder, memory_megabytes=self._megabytes)
@@ -86,7 +89,8 @@ class QueryStep(Step):
             except duckdb.Error as error:
                 raise RunError(errors.query_failure(error)) from None
             except JobError:
-                if held.count or not self._statement.is_pivot:  # an empty pivot lacks its columns
+                # A pivot of no rows has no columns, so an error about them is ignored.
+                if held.count or not self._statement.is_pivot:
                     raise
             except RuntimeError as error:
                 if errors.is_interrupt(error):
@@ -103,7 +107,8 @@ class QueryStep(Step):
                     raise RunError(f"{found.name!r} is too large for an integer; cast it in 'sql'")
             schema = self.schema
         self._relation(connection).to_table(_RESULT)
-        if any(name.lower() == "rowid" for name in schema.names):  # it would hide the row number
+        # A column named rowid would hide DuckDB's row number.
+        if any(name.lower() == "rowid" for name in schema.names):
             connection.execute(f'ALTER TABLE {_RESULT} RENAME rowid TO "rowmill rowid"')
         connection.execute("DROP TABLE rows")
         for batch in map(self._with_own_places, _batches(connection, schema)):
@@ -113,18 +118,19 @@ class QueryStep(Step):
             )
 
     def _with_own_places(self, batch: Batch) -> Batch:
-        extents = {name.lower(): extent for name, extent in self._held.extents.items()}
+        profiles = {name.lower(): profile for name, profile in self._held.profiles.items()}
         for field in batch.schema.fields:
-            extent = extents.get(self._statement.origin(field.name) or "")
-            if field.type is Type.DECIMAL and extent and not self._statement.is_pivot:
-                values = extent.places.restore(batch.column(field.name).values)
+            profile = profiles.get(self._statement.origin(field.name) or "")
+            if field.type is Type.DECIMAL and profile and not self._statement.is_pivot:
+                values = profile.places.restore(batch.column(field.name).values)
                 batch = batch.with_column(field, values)
         return batch
 
     def _relation(self, connection: Connection) -> duckdb.DuckDBPyRelation:
-        has_own_rowid = any(name.lower() == "rowid" for name in self._held.extents)
+        has_own_rowid = any(name.lower() == "rowid" for name in self._held.profiles)
         if self._statement.ordered_sql and not has_own_rowid:
-            with suppress(duckdb.BinderException):  # as for a total, whose row has no number
+            # This fails for an aggregate without GROUP BY, whose one row has no rowid.
+            with suppress(duckdb.BinderException):
                 return connection.sql(self._statement.ordered_sql)
         return connection.sql(self._statement.sql)
 
@@ -143,12 +149,12 @@ class QueryStep(Step):
         if statement.is_pivot:
             refuse_renamed(names)
         plannable = with_listed_values(statement.sql) if statement.is_pivot else statement.sql
-        if rounds_unasked(connection, plannable):
+        if rounds_implicitly(connection, plannable):
             raise JobError(errors.WOULD_ROUND)
         return list(map(exchange.field_of, names, types))
 
     def _binding_failure(self, error: duckdb.Error) -> str:
-        json_fields = (name for name, each in self._held.extents.items() if each.type is Type.JSON)
+        json_fields = (name for name, each in self._held.profiles.items() if each.type is Type.JSON)
         return errors.binding_failure(
             error, self._names, next(json_fields, None), is_pivot=self._statement.is_pivot
         )

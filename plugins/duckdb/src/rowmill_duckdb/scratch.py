@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Final
 
-# Its input ends when the process that started it does, even if that was killed outright.
+# This helper process removes the folder when its standard input closes. That happens when the run
+# ends, even by kill -9.
 _SWEEPER: Final = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], True)"
 
 

@@ -1,4 +1,4 @@
-"""What DuckDB's own parser says of a query before any row is read."""
+"""Analysing a query with DuckDB's parser, before any row is read."""
 
 import json
 from collections.abc import Iterator
@@ -23,9 +23,9 @@ class Statement:
     is_pivot: bool = False
     """Whether the data decides its columns, so that even binding it reads rows."""
     ordered_sql: str | None = None
-    """The same, with input order as the last sort key. It may not bind."""
+    """The query with input order as its last sort key. DuckDB may refuse to bind it."""
     names: frozenset[str] = frozenset()
-    """Every name in it that may be a field's, in lower case."""
+    """Every name in the query that may refer to a field, in lower case."""
     reads_all: bool = True
     """Whether it may use fields without naming them."""
 
@@ -78,7 +78,8 @@ def _analyse_select(connection: Connection, text: str) -> Statement:
     paths = [node["column_names"] for node in nodes if node.get("class") == "COLUMN_REF"]
     names = {name.lower() for path in paths for name in path}
     names |= {name.lower() for node in nodes for name in node.get("using_columns", ())}
-    for node in nodes:  # name.upper() is a call on the field `name`
+    # In `name.upper()`, the part before the dot is a field.
+    for node in nodes:
         if node.get("class") == "FUNCTION":
             names |= {name.lower() for name in node["qualified_name"]["path"][:-1]}
     tables = {(n["alias"] or n["table_name"]).lower() for n in nodes if "table_name" in n}
@@ -109,7 +110,7 @@ def _takes_any_field(node: Node) -> bool:
 
 
 def _in_input_order(connection: Connection, tree: Node) -> str | None:
-    """Add the row's number, or its group's first, to the outermost ORDER BY."""
+    """Append the row's number, or the lowest in its group, to the outermost ORDER BY."""
     query = tree["statements"][0]["node"]
     source = query.get("from_table", {})
     if source.get("table_name", "").lower() != "rows":
@@ -127,7 +128,7 @@ def _in_input_order(connection: Connection, tree: Node) -> str | None:
     else:
         modifiers.insert(sum(each["type"] == "DISTINCT_MODIFIER" for each in modifiers), order)
     [(sql,)] = connection.execute("SELECT json_deserialize_sql(?)", [json.dumps(tree)]).fetchall()
-    # Writing a tree out as SQL is trusted only where that reads back as the same tree.
+    # Use the generated SQL only if it parses back to the same tree.
     return (
         str(sql)
         if _without_locations(_parse(connection, sql)) == _without_locations(tree)

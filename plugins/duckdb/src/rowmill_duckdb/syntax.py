@@ -1,4 +1,4 @@
-"""What DuckDB's own parser says of an expression before any row is read."""
+"""Analysing an expression with DuckDB's parser, before any row is read."""
 
 import json
 import re
@@ -31,7 +31,7 @@ _REFUSED: Final = {
 class Syntax:
     sql: str
     key_sql: str
-    """The same, except that concat fails on a null."""
+    """The expression for use in a key, where concat fails on a null."""
     names: frozenset[str]
     """The fields that it reads, as it spells them."""
     is_bare_name: bool
@@ -62,7 +62,11 @@ def _scalar(connection: Connection, call: str, argument: str) -> str:
 
 
 def _parse(connection: Connection, text: str) -> Any:
-    """Parse it bare, so that its brackets must pair up, and in brackets, so that it is no more."""
+    """Parse the text as exactly one expression.
+
+    Parsing it as written proves that its brackets pair up. Parsing it in brackets proves that no
+    clause, such as FROM, follows it.
+    """
     for query in (f"SELECT {text}\n", f"SELECT ({text}\n)"):
         try:
             statement = json.loads(_scalar(connection, "json_serialize_sql(?)", query))
@@ -109,7 +113,7 @@ def _names(node: Node, parameters: frozenset[str]) -> set[str]:
 
 
 def _check(node: Node) -> bool:
-    """Refuse what is unknown or looks beyond the row. Say whether the node is volatile."""
+    """Refuse unknown functions and reads of other rows. Return whether the node is volatile."""
     if node["class"] in _REFUSED:
         raise JobError(_REFUSED[node["class"]])
     if node["class"] != "FUNCTION" or node["is_operator"]:
@@ -153,7 +157,7 @@ def catchable(sql: str) -> str:
     return re.sub(call, "CAST(CAST('' AS INTEGER) AS VARCHAR)", sql)
 
 
-def rounds_unasked(connection: Connection, query: str) -> bool:
+def rounds_implicitly(connection: Connection, query: str) -> bool:
     """Say whether DuckDB would drop decimal places to give two wide decimals one type."""
 
     def scale(node: Node) -> float:

@@ -11,7 +11,7 @@ _LITERALS: Final = re.compile(r'"[^"]*"|\[[^]]*]|\\.')
 
 
 def cell_text(value: Any, number_format: str | None, mark: str) -> str | None:
-    """A number keeps its stored digits, however few the sheet shows."""
+    """Return a cell's text. A number keeps its stored digits, however few the sheet shows."""
     shown = number_format or ""
     match value:
         case bool():
@@ -32,7 +32,8 @@ def _number(value: int | float, shown: str) -> str:
         number = Decimal(repr(value))
         return format(number, "f") if abs(number.adjusted()) < 20 else repr(value)
     digits = str(int(value))
-    if value >= 0 and _FIXED_DIGITS.fullmatch(shown):  # such as a postcode, shown as 01067
+    # A format such as 00000 pads with zeros, as for the postcode 01067.
+    if value >= 0 and _FIXED_DIGITS.fullmatch(shown):
         return digits.zfill(shown.count("0"))
     return digits
 

@@ -22,15 +22,15 @@ from rowmill_csv import (
 )
 from rowmill_files import InputFile, random_access
 
-_KEPT_BYTES: Final = 64 * 2**20
+_CACHE_BYTES: Final = 64 * 2**20
 
 
 @attrs.define
-class _Kept:
-    """Parsing is slow, so sheets that the first pass read whole are kept while there is room."""
+class _SheetCache:
+    """Caches the sheets that the first pass read whole, up to a size limit, as parsing is slow."""
 
     grids: dict[str, "_SheetGrid"] = attrs.field(factory=dict)
-    room: float = _KEPT_BYTES
+    room: float = _CACHE_BYTES
 
 
 @attrs.define
@@ -39,23 +39,23 @@ class _SheetGrid(Grid):
     notes: list[str]
     _name: str
     _records: Iterator[Record | tuple[int, str]]
-    _kept: _Kept
+    _cache: _SheetCache
     _read: list[Cells] = attrs.field(factory=list)
 
     unit = "row"
 
     def cells(self, skip: SkipPatterns | None = None) -> Iterator[Cells]:
-        if self._name in self._kept.grids:
+        if self._name in self._cache.grids:
             yield from self._read
             return
         for cells in batch_records(map(self._widened, self._records), self.header):
-            self._kept.room -= (
+            self._cache.room -= (
                 cells.frame.estimated_size() + 16 * cells.frame.height * cells.frame.width
             )
-            self._read = [*self._read, cells] if self._kept.room > 0 else []
+            self._read = [*self._read, cells] if self._cache.room > 0 else []
             yield cells
-        if self._kept.room > 0:
-            self._kept.grids[self._name] = self
+        if self._cache.room > 0:
+            self._cache.grids[self._name] = self
 
     def _widened(self, record: Record | tuple[int, str]) -> Record | tuple[int, str]:
         if not isinstance(record, Record):
@@ -78,14 +78,14 @@ class ExcelSource(GridSource):
     suffixes = (".xlsx", ".xlsm")
 
     @cached_property
-    def _kept(self) -> _Kept:
-        return _Kept()
+    def _cache(self) -> _SheetCache:
+        return _SheetCache()
 
     def grid(self, stream: io.BufferedIOBase, file: InputFile, seen: Collection[int]) -> Grid:
         from rowmill_excel.workbook import Sheet
 
-        if file.name in self._kept.grids:
-            return self._kept.grids[file.name]
+        if file.name in self._cache.grids:
+            return self._cache.grids[file.name]
         sheet = Sheet(random_access(stream, file.name), file.name, self.sheet)
         records = sheet.records(self.header_line or 1, self.decimal_mark or ".")
         first = list(islice(records, SAMPLE_ROWS))
@@ -98,4 +98,4 @@ class ExcelSource(GridSource):
         header = self.find_header(sample, notes, file.name)
         unread = [each for each in first[: header.rows] if not isinstance(each, Record)]
         below = chain(unread, first[header.rows :], records)
-        return _SheetGrid(header, notes, file.name, below, self._kept)
+        return _SheetGrid(header, notes, file.name, below, self._cache)

@@ -1,4 +1,4 @@
-"""Reading a sheet's rows with openpyxl, which alone tells errors and formats from values."""
+"""Reading a sheet's rows. It uses openpyxl, which exposes error cells and number formats."""
 
 import io
 import warnings
@@ -21,7 +21,7 @@ _MOST_SHARED_BYTES: Final = 512 * 2**20
 _LAST_ROW: Final = 2**20
 _DAMAGE: Final = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, SyntaxError)
 
-# These are about drawings and styles, or quote the value of a cell.
+# openpyxl's warnings are about drawings and styles, or would quote a cell's value.
 warnings.filterwarnings("ignore", module=r"openpyxl\.")
 
 
@@ -35,14 +35,14 @@ class Sheet:
             raise RunError(
                 f"{name} is an old .xls workbook or has a password; save it as a plain .xlsx"
             )
-        with self._watched():
+        with self._reporting_damage():
             self._refuse_huge()
             self._sheet = self._choose(self._load(values=True), wanted)
         self.title: str = self._sheet.title
 
     def records(self, first: int, mark: str) -> Iterator[Record | tuple[int, str]]:
-        """Rows end at their last value."""
-        with self._watched():
+        """Yield the rows from line `first` on, without their trailing empty cells."""
+        with self._reporting_damage():
             for line, row in enumerate(self._sheet.iter_rows(min_row=first), first):
                 if line > _LAST_ROW:
                     raise RunError(f"{self._name} has more than Excel's {_LAST_ROW:,} rows")
@@ -61,7 +61,7 @@ class Sheet:
                 yield Record(line, cells)
 
     def _uncomputed(self, line: int, row: Any) -> str | None:
-        """Programs write formulas without results, which would pass for empty cells."""
+        """Return the address of a formula without a saved result, which would look like no value."""
         blank = [
             at
             for at, cell in enumerate(row)
@@ -82,7 +82,8 @@ class Sheet:
             self._stream, read_only=True, data_only=values, keep_links=False
         )
         for sheet in book.worksheets:
-            sheet.reset_dimensions()  # some programs state too small a size, which would cut rows
+            # Some programs declare too small a sheet size, which would cut rows off.
+            sheet.reset_dimensions()
         return book
 
     def _choose(self, book: Any, wanted: str | None) -> Any:
@@ -117,7 +118,7 @@ class Sheet:
             )
 
     @contextmanager
-    def _watched(self) -> Iterator[None]:
+    def _reporting_damage(self) -> Iterator[None]:
         try:
             yield
         except (*_DAMAGE, TypeError, OSError) as error:

@@ -23,7 +23,10 @@ from rowmill_files.store_folder import StoreFolder
 
 @component
 class FileDestination(Destination):
-    """Stages, compresses and publishes. A format turns rows into bytes."""
+    """The base class of a file format's destination.
+
+    It stages, compresses and publishes the files. A subclass turns rows into bytes.
+    """
 
     path: str = option(
         "A file or a folder (a path without a suffix), also in s3://, gs:// or az://; "
@@ -45,7 +48,7 @@ class FileDestination(Destination):
     """The format's suffixes. Files in a folder get the first."""
 
     concatenates: ClassVar[bool] = True
-    """Whether one file's bytes may follow another's. If not, the format has a `join`."""
+    """Whether files can be combined by appending their bytes. If not, implement `join`."""
 
     @abstractmethod
     def encoder(self, stream: BinaryIO, schema: Schema, context: Context) -> Writer:
@@ -81,8 +84,8 @@ class FileDestination(Destination):
             name = "standard output"
             return StreamLoad(output(name, gzip), None, self._only(schemas, name), context)
         access = Access(context.directory, self.endpoint, self.region, self.credentials)
-        path = paths.located(self.path, access)
-        name, is_gzip_name = paths.shown(path), paths.is_gzip_name(path)
+        path = paths.parse_path(self.path, access)
+        name, is_gzip_name = paths.display_name(path), paths.is_gzip_name(path)
         if isinstance(path, Path) and path.exists() and not (path.is_file() or path.is_dir()):
             schema = self._only(schemas, name)
             return StreamLoad(output(name, gzip or is_gzip_name), path, schema, context)
@@ -106,7 +109,8 @@ class FileDestination(Destination):
         if gzip and not is_gzip_name:
             raise JobError(f"the name of a gzip file ends in .gz; write to {name}.gz")
         schema, append = self._only(schemas, name), self.mode == "append"
-        if context.resumes:  # a checkpoint that is kept elsewhere could double rows
+        # A checkpoint stored apart from the rows could load them twice after a crash.
+        if context.resumes:
             raise JobError(
                 f"{name} is a single file, which has no place for a checkpoint; "
                 "write an incremental load to a folder (a path without a suffix)"
@@ -114,11 +118,16 @@ class FileDestination(Destination):
         if isinstance(path, Path):
             return FileLoad(output(name, is_gzip_name), path.resolve(), schema, append=append)
         if append:
-            raise JobError(f"{name} cannot grow in an object store; append to a folder instead")
+            raise JobError(
+                f"{name} cannot be appended to in an object store; append to a folder instead"
+            )
         return ObjectLoad(output(name, is_gzip_name), path, schema)
 
     def reading(self) -> Callable[..., FileSource]:
-        """Return the format's source class, or a partial of it that reads every cell as written."""
+        """Return the source class that reads this output back, with every cell as written.
+
+        A `functools.partial` of the class can set its options.
+        """
         raise JobError("this format does not say how it is read back")
 
     def read_back(self, schemas: Sequence[Schema]) -> Sequence[Source]:
@@ -127,7 +136,7 @@ class FileDestination(Destination):
         access = {"endpoint": self.endpoint, "region": self.region, "credentials": self.credentials}
         return [self.reading()(path=self.path, **access)]
 
-    def _is_folder(self, path: paths.Place, schemas: Sequence[Schema]) -> bool:
+    def _is_folder(self, path: paths.AnyPath, schemas: Sequence[Schema]) -> bool:
         if path.is_dir() or self.path.endswith(("/", os.sep)):
             return True
         if len(schemas) == 1:

@@ -14,7 +14,7 @@ import attrs
 from rowmill import Context, JobError, RunError, did_you_mean
 from rowmill_files import manifest, paths
 from rowmill_files.inputs import InputFile
-from rowmill_files.paths import Place
+from rowmill_files.paths import AnyPath
 from rowmill_files.pipes import Pipe
 from rowmill_files.store import StorePath
 from rowmill_files.store_access import Access
@@ -23,7 +23,7 @@ _WILDCARD: Final = re.compile(r"[*?[]")
 
 
 class NoFilesError(JobError):
-    """A folder or a glob has no files, as happens between deliveries."""
+    """Raised when a folder or a glob has no files, as happens between deliveries."""
 
     table = "rows"
 
@@ -37,35 +37,42 @@ class InputTable:
 
 @attrs.frozen
 class Finder:
-    """Finds one format's files."""
+    """Turns a `path` option into tables and their files, for one format."""
 
     suffixes: Collection[str]
     access: Access
     context: Context
 
     def find(self, path: str, table: str | None) -> list[InputTable]:
-        """`table` picks one of a folder's tables, and names the table of any other input."""
+        """Return the tables at a path.
+
+        For a folder, `table` picks one of its tables. For any other input, it names the table.
+        """
         if path == paths.STANDARD_STREAM:
             stdin = InputFile(name="standard input", pipe=Pipe(None))
             return [InputTable(table or "stdin", [stdin])]
-        place = paths.located(path, self.access)
+        place = paths.parse_path(path, self.access)
         if place.is_dir():
             return self._in_folder(place, table)
         if place.exists():
             return [InputTable(table or paths.without_gzip(place).stem, [InputFile.at(place)])]
         if _WILDCARD.search(path):
             return [self._matching(*self._pattern(path, place), table)]
-        if isinstance(place, StorePath):  # where a folder goes with its last file
+        # In an object store, a folder disappears with its last file.
+        if isinstance(place, StorePath):
             raise _no_files(f"{place} does not exist", table or place.name)
         near = [each.name for each in place.parent.glob("*")]
         hint = did_you_mean(place.name, near) or "; check 'path'"
-        raise JobError(f"{paths.shown(place)} does not exist{hint}")
+        raise JobError(f"{paths.display_name(place)} does not exist{hint}")
 
-    def reach(self, path: str, table: str | None) -> Callable[[str], bool]:
-        """Make a test of whether `find` would take a file, by its resolved path, if it existed."""
+    def matcher(self, path: str, table: str | None) -> Callable[[str], bool]:
+        """Return a function that says whether `find` would read a file, if that file existed.
+
+        The function takes the file's resolved path.
+        """
         if path == paths.STANDARD_STREAM:
             return lambda _: False
-        place = paths.located(path, self.access)
+        place = paths.parse_path(path, self.access)
         is_folder = place.is_dir()
         pattern: Sequence[str]
         if not (is_folder or place.exists()):
@@ -78,16 +85,19 @@ class Finder:
             return lambda _: False
 
         def takes(location: str) -> bool:
-            file = _beside(place, location)
+            file = _file_at(place, location)
             if file is None or (is_folder and not self._of_format([file])):
                 return False
             return _fits(file, root, pattern)
 
         return takes
 
-    def _pattern(self, path: str, place: Place) -> tuple[Place, Sequence[str]]:
-        """Split a glob into its fixed folder and the rest. The job's own folder is no pattern."""
-        root: Place
+    def _pattern(self, path: str, place: AnyPath) -> tuple[AnyPath, Sequence[str]]:
+        """Split a glob into its fixed folder and the pattern below it.
+
+        Wildcard characters in the name of the job's own folder are taken literally.
+        """
+        root: AnyPath
         if isinstance(place, StorePath):
             root, steps = StorePath(place.bucket, PurePosixPath()), place.key.parts
         else:
@@ -95,9 +105,10 @@ class Finder:
         fixed = list(takewhile(lambda step: not _WILDCARD.search(step), steps))
         return root / str(PurePath(*fixed)), steps[len(fixed) :]
 
-    def _matching(self, root: Place, pattern: Sequence[str], table: str | None) -> InputTable:
+    def _matching(self, root: AnyPath, pattern: Sequence[str], table: str | None) -> InputTable:
         prefix = _WILDCARD.split(pattern[-1])[0].split(".")[0].rstrip("-_ 0123456789")
-        if prefix == "part":  # which says nothing about the rows
+        # The name "part" says nothing about the rows, so the folder names the table.
+        if prefix == "part":
             prefix = ""
         name = table or prefix or root.resolve().name or "rows"
         if isinstance(root, StorePath):
@@ -107,30 +118,34 @@ class Finder:
             names = glob.glob("/".join(pattern), root_dir=root, recursive=True)  # noqa: PTH207
             files = _in_order(file for each in names if not (file := root / each).is_dir())
         if not files:
-            raise _no_files(f"no file matches {paths.shown(root / '/'.join(pattern))}", name)
+            raise _no_files(f"no file matches {paths.display_name(root / '/'.join(pattern))}", name)
         return self._table(name, files, root)
 
-    def _table(self, name: str, files: Sequence[Place], root: Place) -> InputTable:
+    def _table(self, name: str, files: Sequence[AnyPath], root: AnyPath) -> InputTable:
         """Take each file once, however many links lead to it, and by its own name if possible."""
         targets = {file: file.resolve() for file in files}
         direct = sorted(files, key=lambda file: file.name != targets[file].name)
         chosen = set({targets[file]: file for file in reversed(direct)}.values())
         if repeats := len(files) - len(chosen):
             self.context.note(f"left out {repeats} link(s) to files that were read anyway")
-        found = [InputFile.at(file, _steps(file, root)[:-1]) for file in files if file in chosen]
+        found = [
+            InputFile.at(file, _relative_parts(file, root)[:-1]) for file in files if file in chosen
+        ]
         return InputTable(name, found)
 
-    def _in_folder(self, folder: Place, wanted: str | None) -> list[InputTable]:
+    def _in_folder(self, folder: AnyPath, wanted: str | None) -> list[InputTable]:
         found = self._published(folder, wanted)
         if found is None:
-            found = self._loose(folder, wanted)
+            found = self._without_manifest(folder, wanted)
         if not found:
             kinds = ", ".join(self.suffixes)
             name = wanted or folder.resolve().name
-            raise _no_files(f"{paths.shown(folder)} holds no {kinds} file", name, ", or use a glob")
+            raise _no_files(
+                f"{paths.display_name(folder)} holds no {kinds} file", name, ", or use a glob"
+            )
         return found
 
-    def _published(self, folder: Place, wanted: str | None) -> list[InputTable] | None:
+    def _published(self, folder: AnyPath, wanted: str | None) -> list[InputTable] | None:
         """Read a folder that rowmill wrote, or one table's folder in it, by the manifest."""
         listed, staged = manifest.committed(folder)
         within = folder
@@ -138,11 +153,12 @@ class Finder:
             names = _picked(listed.tables, wanted, folder)
         else:
             within = folder.resolve()
-            folder, names = within.parent, [unquote(within.name)]  # undoes `table_folder`
+            # `unquote` undoes the escaping of `table_folder`.
+            folder, names = within.parent, [unquote(within.name)]
             listed, staged = manifest.committed(folder)
             if not listed or names[0] not in listed.tables:
                 return None
-        # In a store, this one listing also answers the questions about each file.
+        # In an object store, this listing also caches each file's size, which saves requests.
         found = _below(within) if not wanted or isinstance(within, StorePath) else []
         tables = []
         for name in names:
@@ -157,8 +173,8 @@ class Finder:
             self.context.note(f"left out {others} file(s) that the manifest does not list")
         return tables
 
-    def _listed(self, path: Place, stored: Place, size: int, slot: str) -> InputFile:
-        name, suffix = paths.shown(path), paths.format_suffix(path)
+    def _listed(self, path: AnyPath, stored: AnyPath, size: int, slot: str) -> InputFile:
+        name, suffix = paths.display_name(path), paths.format_suffix(path)
         if suffix not in self.suffixes:
             raise JobError(f"{name} has another format; read it with the source for {suffix}")
         if not stored.exists():
@@ -170,20 +186,20 @@ class Finder:
             )
         return attrs.evolve(file, name=name, suffix=suffix, slot=slot)
 
-    def _loose(self, folder: Place, wanted: str | None) -> list[InputTable]:
-        """Each file is a table, and so is each subfolder with all that lies below it."""
+    def _without_manifest(self, folder: AnyPath, wanted: str | None) -> list[InputTable]:
+        """Read a folder without a manifest: each file is a table, and so is each subfolder."""
         everything = _below(folder)
         readable = self._of_format(everything)
         if others := len(everything) - len(readable):
             self.context.note(f"left out {others} file(s) of other types")
-        files: dict[str, list[Place]] = {}
+        files: dict[str, list[AnyPath]] = {}
         for path in readable:
-            first, *deeper = _steps(path, folder)
+            first, *deeper = _relative_parts(path, folder)
             name = first if deeper else paths.without_gzip(path).stem
             files.setdefault(name, []).append(path)
         return [self._table(name, files[name], folder) for name in _picked(files, wanted, folder)]
 
-    def _of_format(self, files: Iterable[Place]) -> list[Place]:
+    def _of_format(self, files: Iterable[AnyPath]) -> list[AnyPath]:
         return [path for path in files if paths.format_suffix(path) in self.suffixes]
 
 
@@ -193,7 +209,7 @@ def _no_files(problem: str, table: str, or_else: str = "") -> NoFilesError:
     return error
 
 
-def _beside(place: Place, location: str) -> Place | None:
+def _file_at(place: AnyPath, location: str) -> AnyPath | None:
     """Return the file at a location, if it is on the disk or in the bucket that holds `place`."""
     if isinstance(place, Path):
         return file if (file := Path(location)).is_absolute() and not file.is_dir() else None
@@ -202,14 +218,14 @@ def _beside(place: Place, location: str) -> Place | None:
     return None
 
 
-def _steps(file: Place, folder: Place) -> list[str]:
+def _relative_parts(file: AnyPath, folder: AnyPath) -> list[str]:
     """Return the names that lead from a folder to a file, or none if it lies elsewhere."""
     start, whole = f"{folder}".rstrip("/") + "/", str(file)
     return whole.removeprefix(start).split("/") if whole.startswith(start) else []
 
 
-def _fits(file: Place, folder: Place, pattern: Sequence[str]) -> bool:
-    """Match as `glob` does, where no wildcard takes a hidden name."""
+def _fits(file: AnyPath, folder: AnyPath, pattern: Sequence[str]) -> bool:
+    """Match as `glob` does: a wildcard never matches a hidden name."""
     if not pattern:
         return file == folder.resolve()
     first, *rest = pattern
@@ -217,46 +233,47 @@ def _fits(file: Place, folder: Place, pattern: Sequence[str]) -> bool:
         return _fits(file, folder / first, rest)
     if first == "**" and _fits(file, folder, rest):
         return True
-    if not (steps := _steps(file, folder := folder.resolve())):
+    if not (steps := _relative_parts(file, folder := folder.resolve())):
         return False
     name = steps[0]
     matches = fnmatchcase(name, first) and (first.startswith(".") or not name.startswith("."))
     return matches and _fits(file, folder / name, pattern if first == "**" else rest)
 
 
-def _picked(tables: Collection[str], wanted: str | None, folder: Place) -> list[str]:
+def _picked(tables: Collection[str], wanted: str | None, folder: AnyPath) -> list[str]:
     if wanted is None or not tables:
         return list(tables)
     if wanted not in tables:
         hint = did_you_mean(wanted, tables) or "; to read its files as one table, use a glob"
-        raise JobError(f"{paths.shown(folder)} has no table {wanted!r}{hint}")
+        raise JobError(f"{paths.display_name(folder)} has no table {wanted!r}{hint}")
     return [wanted]
 
 
-def _below(folder: Place) -> list[Place]:
+def _below(folder: AnyPath) -> list[AnyPath]:
     """List every visible file. A subfolder that cannot be read is an error, not an empty one."""
     if isinstance(folder, StorePath):
         return _in_order(
             file
             for file in folder.below()
-            if not any(step.startswith(".") for step in _steps(file, folder))
+            if not any(step.startswith(".") for step in _relative_parts(file, folder))
         )
     return _in_order(_walk(folder, ()))
 
 
 def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    if (real := folder.resolve()) in above:  # a link that leads back up
+    # A link to a parent folder would loop forever.
+    if (real := folder.resolve()) in above:
         return
     for entry in folder.iterdir():
         if not entry.name.startswith("."):
             yield from _walk(entry, (*above, real)) if entry.is_dir() else [entry]
 
 
-def _in_order(found: Iterable[Place]) -> list[Place]:
+def _in_order(found: Iterable[AnyPath]) -> list[AnyPath]:
     return sorted({path for path in found if path.name != manifest.MANIFEST}, key=_natural_order)
 
 
-def _natural_order(path: Place) -> tuple[list[str | int], str]:
+def _natural_order(path: AnyPath) -> tuple[list[str | int], str]:
     """Put day-2 before day-10."""
     pieces = re.split(r"([0-9]+)", str(path))
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], str(path)

@@ -7,20 +7,20 @@ from typing import Generic, TypeVar
 
 from rowmill import JobError
 from rowmill_files import paths
-from rowmill_files.manifest import Journal, Manifest, Series
+from rowmill_files.manifest import FileSeries, Journal, Manifest
 from rowmill_files.store import StorePath
 
 _Path = TypeVar("_Path", Path, StorePath)
 
 
 class Folder(ABC, Generic[_Path]):
-    """How a disk or an object store makes a commit happen whole or not at all."""
+    """An output folder. A subclass makes commits atomic on a disk or in an object store."""
 
     path: _Path
     staging: Path
     """A private local folder named `.rowmill-*`, from `begin` until `end`."""
 
-    def home(self, table: str) -> _Path:
+    def table_path(self, table: str) -> _Path:
         return self.path / paths.table_folder(table)
 
     @abstractmethod
@@ -31,11 +31,11 @@ class Folder(ABC, Generic[_Path]):
         """Name the visible files of a table."""
 
     @abstractmethod
-    def strays(self, tables: Iterable[str]) -> dict[str, set[str]]:
-        """Name each table's files that are named like parts, and are not known to be rowmill's."""
+    def unlisted_parts(self, tables: Iterable[str]) -> dict[str, set[str]]:
+        """Return each table's files that are named like parts but are not known to be rowmill's."""
 
     @abstractmethod
-    def next_name(self, old: Sequence[Series], kept: Sequence[Series], suffix: str) -> str:
+    def next_name(self, old: Sequence[FileSeries], kept: Sequence[FileSeries], suffix: str) -> str:
         """Name the file that a commit adds to a table."""
 
     @abstractmethod
@@ -47,15 +47,18 @@ class Folder(ABC, Generic[_Path]):
 
     @abstractmethod
     def publish(self, revise: Callable[[Manifest], Journal]) -> None:
-        """Carry out what `revise` makes of the latest manifest, with no other commit between."""
+        """Commit the journal that `revise` builds from the latest manifest.
+
+        No other run can commit between the reading of that manifest and this commit.
+        """
 
     @abstractmethod
     def end(self) -> None:
         """Remove what was staged and not published. It must not raise."""
 
 
-def stray(path: paths.Place) -> JobError:
+def unlisted_part_error(path: paths.AnyPath) -> JobError:
     return JobError(
-        f"{paths.shown(path)} is not in the folder's manifest, so it may "
+        f"{paths.display_name(path)} is not in the folder's manifest, so it may "
         "not be rowmill's to replace; move it, or choose another folder"
     )

@@ -6,37 +6,41 @@ from typing import Any
 from rowmill import CheckpointStore, Context, RunError
 from rowmill_files import manifest, paths
 from rowmill_files.folder import Folder
-from rowmill_files.manifest import Checkpoint, Journal, Manifest, Move, Table
+from rowmill_files.manifest import Checkpoint, Journal, Manifest, Move, TableEntry
 
 
 class FolderCheckpoint(CheckpointStore):
-    """It moves on only from the one that was read, so two runs cannot both commit."""
+    """A commit fails if the stored checkpoint changed since this run read it.
+
+    So of two runs that start from the same checkpoint, only one can commit.
+    """
 
     def __init__(self, folder: Folder[Any], tables: Collection[str], context: Context) -> None:
         self._folder = folder
         self._tables = set(tables)
         self._job, self._selection = context.job, context.selection
         self._resumes = context.resumes
-        self._was_read = self.has_lapsed = False
-        self.flaw: str | None = None
+        self._was_read = self.files_were_removed = False
+        self.resume_problem: str | None = None
         """Why a run cannot resume from the checkpoint that was read."""
         self._expected: str | None = None
         self._staged: str | None = None
 
-    def among(self, current: Manifest) -> Checkpoint | None:
+    def find_in(self, current: Manifest) -> Checkpoint | None:
         ours = (self._job, self._selection)
         return next((c for c in current.checkpoints if (c.job, c.selection) == ours), None)
 
     def read(self) -> str | None:
         current = self._folder.committed()
-        saved = self.among(current)
-        if not self._resumes:  # it has no position, so nothing that happens can outdate it
+        saved = self.find_in(current)
+        # This job's record holds no position, so removed files cannot invalidate it.
+        if not self._resumes:
             return saved.text if saved else None
         self._was_read, self._expected = True, saved.text if saved else None
         if saved is None:
             for earlier in current.checkpoints:
                 if earlier.job == self._job and self._tables.intersection(earlier.tables):
-                    self.flaw = "the output's 'tables' changed since its checkpoint"
+                    self.resume_problem = "the output's 'tables' changed since its checkpoint"
                     return earlier.text
             return None
         missing, remain = [], False
@@ -44,30 +48,33 @@ class FolderCheckpoint(CheckpointStore):
             own = manifest.names(s for s in current.series(table) if s.job == self._job)
             gone = own - self._folder.present(table)
             if gone and table in self._tables:
-                missing.append(paths.shown(self._folder.home(table) / min(gone)))
+                missing.append(paths.display_name(self._folder.table_path(table) / min(gone)))
             remain |= gone != own
-        if missing and remain:  # starting over would remove rows that the source may have lost
-            self.flaw = f"{min(missing)} was removed, so the checkpoint no longer holds"
-        self.has_lapsed = bool(missing) and not remain
-        return None if self.has_lapsed else saved.text
+        # Starting over would remove the remaining rows, which the source may no longer have.
+        if missing and remain:
+            self.resume_problem = f"{min(missing)} was removed, so the checkpoint no longer holds"
+        self.files_were_removed = bool(missing) and not remain
+        return None if self.files_were_removed else saved.text
 
     def write(self, text: str) -> None:
         self.stage(text)
-        with paths.naming(paths.shown(self._folder.path)):
+        with paths.errors_named(paths.display_name(self._folder.path)):
             self._folder.publish(lambda current: self.journal(current, current.tables, []))
-        self.settle()
+        self.mark_committed()
 
     def stage(self, text: str) -> None:
         self._staged = text
 
-    def settle(self) -> None:
+    def mark_committed(self) -> None:
         self._expected = self._staged
 
-    def journal(self, current: Manifest, tables: dict[str, Table], moves: list[Move]) -> Journal:
-        saved = self.among(current)
+    def journal(
+        self, current: Manifest, tables: dict[str, TableEntry], moves: list[Move]
+    ) -> Journal:
+        saved = self.find_in(current)
         if self._was_read and (saved.text if saved else None) != self._expected:
             raise RunError(
-                f"another run of this job wrote to {paths.shown(self._folder.path)} meanwhile, "
+                f"another run of this job wrote to {paths.display_name(self._folder.path)} meanwhile, "
                 "so this one published nothing; run the job from one place at a time"
             )
         gone = {(series.job, move.table) for move in moves for series in move.replaced}

@@ -8,9 +8,9 @@ from typing import Any, Literal
 from rowmill import Context, JobError, RunError, Schema, Start
 from rowmill.toolkit import RESET_ADVICE
 from rowmill_files import manifest, paths
-from rowmill_files.folder import Folder, stray
+from rowmill_files.folder import Folder, unlisted_part_error
 from rowmill_files.folder_checkpoint import FolderCheckpoint
-from rowmill_files.manifest import Journal, Manifest, Move, Series, Table
+from rowmill_files.manifest import FileSeries, Journal, Manifest, Move, TableEntry
 from rowmill_files.parts import Output, Receipt, StagedLoad
 
 Mode = Literal["replace", "append"]
@@ -41,39 +41,42 @@ class FolderLoad(StagedLoad):
         self._replaced: set[str] = set()
         self.checkpoints = self._checkpoint = FolderCheckpoint(folder, self._schemas, context)
         current = folder.committed()
-        if self._checkpoint.among(current):
-            self._start = Start.RESET  # which asks least of the folder, until `start` says more
+        if self._checkpoint.find_in(current):
+            # RESET passes the most checks. `start` checks again once the real value is known.
+            self._start = Start.RESET
         self._check(current)
         self._check_files()
         first = manifest.part_name(1, self._suffix)
         self.locations = sorted(
-            str((folder.home(table) / name).resolve())
+            str((folder.table_path(table) / name).resolve())
             for table in self._schemas
             for name in {"", first, *current.sizes(table)}
         )
 
     def start(self, start: Start, *, reconciles: bool) -> None:
         super().start(start, reconciles=reconciles)
-        self._start = Start.RESET if start is Start.FIRST and self._checkpoint.has_lapsed else start
+        self._start = (
+            Start.RESET if start is Start.FIRST and self._checkpoint.files_were_removed else start
+        )
         if self._has_committed:
             return
-        if start is Start.RESUME and (flaw := self._checkpoint.flaw):
-            raise JobError(f"{flaw}; undo that, or {RESET_ADVICE}")
+        if start is Start.RESUME and (resume_problem := self._checkpoint.resume_problem):
+            raise JobError(f"{resume_problem}; undo that, or {RESET_ADVICE}")
         self._check(self._folder.committed())
 
     def leftovers(self, schema: Schema) -> str | None:
         kept = self._kept(schema.table, self._folder.committed().series(schema.table))
         if not any(series.job == self._job for series in kept):
             return None
-        place = paths.shown(self._folder.home(schema.table))
+        place = paths.display_name(self._folder.table_path(schema.table))
         return f"its files in {place} would stay; run 'rowmill reset' to have them replaced"
 
     def recover(self) -> None:
-        with paths.naming(self._output.name):
+        with paths.errors_named(self._output.name):
             self._folder.recover(self._schemas)
 
     def begin(self) -> None:
-        with paths.naming(self._output.name):
+        with paths.errors_named(self._output.name):
             self._folder.begin()
 
     def commit(self, receipts: Sequence[Receipt], context: Context) -> None:
@@ -81,28 +84,31 @@ class FolderLoad(StagedLoad):
         self._replaced = {receipt.table for receipt in receipts if receipt.replaces}
         staged: dict[str, Path] = {}
 
-        def whole(table: str) -> Path:
+        def staged_file(table: str) -> Path:
             if table not in staged:
                 path = self._folder.staging / str(len(staged))
-                staged[table] = self._output.whole(self._schemas[table], receipts, path, context)
+                staged[table] = self._output.combine_parts(
+                    self._schemas[table], receipts, path, context
+                )
             return staged[table]
 
-        with paths.naming(self._output.name):
+        with paths.errors_named(self._output.name):
             for table in filled:
-                whole(table)
-            if not self._has_committed:  # listing the files would make each later round slower
+                staged_file(table)
+            # The files are listed only once, or each later round would be slower.
+            if not self._has_committed:
                 self._check_files()
-            self._folder.publish(lambda current: self._revised(current, filled, whole))
+            self._folder.publish(lambda current: self._revised(current, filled, staged_file))
         self._folder.end()
         if not self._has_committed:
             self._note(context)
-        self._checkpoint.settle()
+        self._checkpoint.mark_committed()
         self._has_committed = True
 
     def abort(self) -> None:
         self._folder.end()
 
-    def _kept(self, table: str, old: Sequence[Series]) -> list[Series]:
+    def _kept(self, table: str, old: Sequence[FileSeries]) -> list[FileSeries]:
         """Choose the earlier files of a table that stay."""
         start = Start.RESET if table in self._replaced else self._start
         if start is Start.RESUME or (self._mode == "append" and start is not Start.RESET):
@@ -112,9 +118,9 @@ class FolderLoad(StagedLoad):
         return [series for series in old if series.job != self._job]
 
     def _check(self, current: Manifest) -> None:
-        is_settled = self._start is not Start.FULL and self._checkpoint.among(current)
+        is_settled = self._start is not Start.FULL and self._checkpoint.find_in(current)
         for table in self._schemas:
-            place, old = paths.shown(self._folder.home(table)), current.series(table)
+            place, old = paths.display_name(self._folder.table_path(table)), current.series(table)
             others = {series.job for series in old} - {self._job}
             if others and self._mode is None and not is_settled:
                 raise JobError(
@@ -128,13 +134,13 @@ class FolderLoad(StagedLoad):
                 raise JobError(f"{place} holds another format; choose another folder, or {remedy}")
 
     def _check_files(self) -> None:
-        for table, names in self._folder.strays(self._schemas).items():
+        for table, names in self._folder.unlisted_parts(self._schemas).items():
             for name in sorted(names):
                 if paths.format_suffix(Path(name)) == self._format:
-                    raise stray(self._folder.home(table) / name)
+                    raise unlisted_part_error(self._folder.table_path(table) / name)
 
     def _revised(
-        self, current: Manifest, filled: Collection[str], whole: Callable[[str], Path]
+        self, current: Manifest, filled: Collection[str], staged_file: Callable[[str], Path]
     ) -> Journal:
         self._check(current)
         tables, moves = dict(current.tables), []
@@ -144,24 +150,25 @@ class FolderLoad(StagedLoad):
             if kept and len(kept) == len(old) and table not in filled:
                 continue
             replaced = () if len(kept) == len(old) else tuple(s for s in old if s not in kept)
-            name, staged = self._folder.next_name(old, kept, self._suffix), whole(table)
-            added = Series(self._job, name, (staged.stat().st_size,))
+            name, staged = self._folder.next_name(old, kept, self._suffix), staged_file(table)
+            added = FileSeries(self._job, name, (staged.stat().st_size,))
             if kept and kept[-1].is_followed_by(self._job, name):
                 last = kept.pop()
-                added = Series(self._job, last.first, last.sizes + added.sizes)
-            tables[table] = Table(self._output.written(schema).key, (*kept, added))
+                added = FileSeries(self._job, last.first, last.sizes + added.sizes)
+            tables[table] = TableEntry(self._output.written(schema).key, (*kept, added))
             moves.append(Move(f"{staged.parent.name}/{staged.name}", table, name, replaced))
         return self._checkpoint.journal(current, tables, moves)
 
     def _note(self, context: Context) -> None:
-        if self._checkpoint.has_lapsed:
+        if self._checkpoint.files_were_removed:
             context.note("its earlier files were removed, so it started over")
         if self._start is Start.RESUME and self._mode == "replace":
             context.note("the new rows were appended; 'replace' applies to a first load or a reset")
-        with suppress(OSError, RunError):  # the rows are published, whatever happens here
+        # The rows are already published, so a failure here must not fail the run.
+        with suppress(OSError, RunError):
             published = self._folder.committed()
             for name, table in published.tables.items():
-                place = paths.shown(self._folder.home(name))
+                place = paths.display_name(self._folder.table_path(name))
                 if name in self._schemas:
                     if others := self._folder.present(name) - manifest.names(table.files):
                         context.note(f"{place} also holds {len(others)} file(s) from elsewhere")

@@ -12,7 +12,7 @@ import attrs
 
 from rowmill import RunError
 from rowmill_files import paths
-from rowmill_files.paths import Place
+from rowmill_files.paths import AnyPath
 from rowmill_files.pipes import Pipe
 from rowmill_files.store import Status
 
@@ -24,31 +24,34 @@ class InputFile:
     """One file to read, or standard input."""
 
     name: str
-    """What messages call it."""
+    """The file's name in messages."""
     suffix: str = ""
     """Such as ".jsonl": in lower case, and without ".gz"."""
-    path: Place | None = None
+    path: AnyPath | None = None
     folders: tuple[str, ...] = ()
-    """Those that lead to it from the given folder, or from the fixed start of a glob."""
+    """The subfolders between the given folder, or a glob's fixed start, and the file."""
     size: int = 0
     modified_ns: int = 0
     etag: str | None = None
-    """An object store's name for the content."""
+    """In an object store, the ETag that identifies this version of the file."""
     slot: str | None = None
-    """For a file that a manifest lists: its table and rank, which a later run may fill anew."""
+    """For a file that a manifest lists: its table and its index in that table.
+
+    A run that replaces the table puts a new file in the same slot.
+    """
     pipe: Pipe | None = None
-    """Set if it can be read only once, so that all of a preview stays in memory."""
+    """Set if the input can be read only once. What `preview` reads is then kept in memory."""
     is_sampled: bool = False
     """For `describe`: whether only its first rows will be read."""
     section: range | None = None
     """For `parse`: the only blocks to read, as `FileSource.sections` has numbered them."""
 
     @classmethod
-    def at(cls, path: Place, folders: Sequence[str] = ()) -> "InputFile":
+    def at(cls, path: AnyPath, folders: Sequence[str] = ()) -> "InputFile":
         paths.refuse_other_compression(path)
         status = path.stat()
         return cls(
-            name=paths.shown(path),
+            name=paths.display_name(path),
             suffix=paths.format_suffix(path),
             path=path,
             folders=tuple(folders),
@@ -89,7 +92,7 @@ class InputFile:
 
 @contextmanager
 def decompressed(raw: io.BufferedReader, name: str) -> Iterator[io.BufferedIOBase]:
-    """Undo gzip, which its first bytes reveal whatever the file is called."""
+    """Decompress gzip, which is recognised by its first bytes and not by the file's name."""
     if not raw.peek(2).startswith(_GZIP_MAGIC):
         yield raw
         return

@@ -15,8 +15,8 @@ from typing import Final
 from rowmill import JobError, RunError
 from rowmill.toolkit import encode_json
 from rowmill_files import manifest, paths
-from rowmill_files.folder import Folder, stray
-from rowmill_files.manifest import Journal, Manifest, Move, Series
+from rowmill_files.folder import Folder, unlisted_part_error
+from rowmill_files.manifest import FileSeries, Journal, Manifest, Move
 from rowmill_files.staging import (
     Staging,
     durable,
@@ -42,10 +42,10 @@ class LocalFolder(Folder[Path]):
         return manifest.committed(self.path)[0] or Manifest()
 
     def present(self, table: str) -> set[str]:
-        home = self.home(table)
+        home = self.table_path(table)
         if home.exists() and not home.is_dir():
             raise JobError(
-                f"{paths.shown(home)} is a file, where the table's folder belongs; move it"
+                f"{paths.display_name(home)} is a file, where the table's folder belongs; move it"
             )
         journal = manifest.read_journal(self.path)
         found = {move.name for move in journal.moves if move.table == table} if journal else set()
@@ -53,7 +53,7 @@ class LocalFolder(Folder[Path]):
             found.update(path.name for path in home.iterdir() if not path.name.startswith("."))
         return found
 
-    def strays(self, tables: Iterable[str]) -> dict[str, set[str]]:
+    def unlisted_parts(self, tables: Iterable[str]) -> dict[str, set[str]]:
         parts = {name: set(filter(manifest.PART_NAME.match, self.present(name))) for name in tables}
         # A commit that is half done may yet remove the files of the published manifest.
         published, current = manifest.read_manifest(self.path) or Manifest(), self.committed()
@@ -62,65 +62,67 @@ class LocalFolder(Folder[Path]):
             for table, names in parts.items()
         }
 
-    def next_name(self, old: Sequence[Series], kept: Sequence[Series], suffix: str) -> str:
+    def next_name(self, old: Sequence[FileSeries], kept: Sequence[FileSeries], suffix: str) -> str:
         return manifest.part_name(kept[-1].next_number if kept else 1, suffix)
 
     def recover(self, tables: Iterable[str]) -> None:
-        with self._turn():
+        with self._commit_lock():
             remove_leftovers(self.path, _STAGING_NAME)
 
     def begin(self) -> None:
         self._made, self._decided = make_folders(self.path), False
-        with self._turn():
+        with self._commit_lock():
             remove_leftovers(self.path, _STAGING_NAME)
             if not self._held.acquire():
                 raise RunError(
-                    f"another run is writing these tables to {paths.shown(self.path)}; "
+                    f"another run is writing these tables to {paths.display_name(self.path)}; "
                     "wait until it ends"
                 )
 
     def publish(self, revise: Callable[[Manifest], Journal]) -> None:
         make_folders(self.path)
-        with self._turn() as scratch:
+        with self._commit_lock() as scratch:
             journal = revise(manifest.read_manifest(self.path) or Manifest())
-            self._make_homes(journal.moves)
+            self._make_table_folders(journal.moves)
             with durable(scratch / "journal") as file:
                 file.write(manifest.encode(journal))
-            _draft_manifest(journal, scratch)  # now, while a full disk can still undo the run
+            # Write the manifest before the commit point, while a full disk can still abort the run.
+            _draft_manifest(journal, scratch)
             self._decided = True
             put_in_place(scratch / "journal", self.path / manifest.JOURNAL)
-            _carry_out(journal, self.path, scratch)
+            _apply(journal, self.path, scratch)
 
     def end(self) -> None:
         if self._decided and (self.path / manifest.JOURNAL).exists():
-            self._held.release()  # the next run needs the staged files
+            # The next run needs the staged files to finish this commit.
+            self._held.release()
         else:
             self._held.remove()
             remove_if_empty(self._made)
 
     @contextmanager
-    def _turn(self) -> Iterator[Path]:
-        """Hold the folder alone, having finished any commit that a dead run left half done."""
-        turn = Staging(self.path / ".rowmill-turn")
-        turn.acquire(wait=True)
+    def _commit_lock(self) -> Iterator[Path]:
+        """Lock the folder, and first finish any commit that a killed run left half done."""
+        lock = Staging(self.path / ".rowmill-turn")
+        lock.acquire(wait=True)
         try:
             if journal := manifest.read_journal(self.path):
-                _draft_manifest(journal, turn.path)
-                _carry_out(journal, self.path, turn.path)
-            yield turn.path
+                _draft_manifest(journal, lock.path)
+                _apply(journal, self.path, lock.path)
+            yield lock.path
         finally:
-            turn.remove()
+            lock.remove()
 
-    def _make_homes(self, moves: Sequence[Move]) -> None:
-        """Make the tables' folders, and find what would stop the commit once it is decided."""
+    def _make_table_folders(self, moves: Sequence[Move]) -> None:
+        """Create the tables' folders, and check all that could fail after the commit point."""
         tables: dict[int, str] = {}
         for move in moves:
-            table, home = move.table, self.home(move.table)
+            table, home = move.table, self.table_path(move.table)
             self._made = make_folders(home) + self._made
             status = home.stat()
             if status.st_dev != self.path.stat().st_dev or not os.access(home, os.W_OK):
                 raise RunError(
-                    f"{paths.shown(home)} is read-only or on another file system; "
+                    f"{paths.display_name(home)} is read-only or on another file system; "
                     "check its permissions, or choose another folder"
                 )
             if (other := tables.setdefault(status.st_ino, table)) != table:
@@ -129,7 +131,7 @@ class LocalFolder(Folder[Path]):
                     "system; write them to different places"
                 )
             if (home / move.name).exists() and move.name not in manifest.names(move.replaced):
-                raise stray(home / move.name)
+                raise unlisted_part_error(home / move.name)
 
 
 def _draft_manifest(journal: Journal, scratch: Path) -> None:
@@ -137,8 +139,8 @@ def _draft_manifest(journal: Journal, scratch: Path) -> None:
         file.write(manifest.encode(journal.manifest))
 
 
-def _carry_out(journal: Journal, folder: Path, scratch: Path) -> None:
-    """Each step can be repeated, so a run may die between any two."""
+def _apply(journal: Journal, folder: Path, scratch: Path) -> None:
+    """Apply a journal. Each step is idempotent, so the run may be killed between any two."""
     for move in journal.moves:
         target = folder / paths.table_folder(move.table) / move.name
         if (folder / move.staged).exists():

@@ -1,4 +1,4 @@
-"""A folder's manifest: which files rowmill wrote there, and where each job stands."""
+"""A folder's manifest: the files that rowmill wrote there, and each job's checkpoint."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,7 @@ from typing import Annotated, Final, TypeVar
 import msgspec
 
 from rowmill.toolkit import read_versioned
-from rowmill_files.paths import Place, shown, table_folder
+from rowmill_files.paths import AnyPath, display_name, table_folder
 
 FORMAT_VERSION: Final = 1
 MANIFEST: Final = "_rowmill.json"
@@ -24,8 +24,11 @@ def part_name(number: int, ending: str) -> str:
     return f"part-{number:06}{ending}"
 
 
-class Series(msgspec.Struct, frozen=True):
-    """One job's files whose names count up. A commit adds only a number, so many stay cheap."""
+class FileSeries(msgspec.Struct, frozen=True):
+    """One job's consecutively numbered files.
+
+    A commit appends only a size, so the manifest stays small when there are many files.
+    """
 
     job: str
     first: _PartName
@@ -48,13 +51,13 @@ class Series(msgspec.Struct, frozen=True):
         return ((part_name(n, ending), size) for n, size in enumerate(self.sizes, first))
 
 
-def names(series: Iterable[Series]) -> set[str]:
+def names(series: Iterable[FileSeries]) -> set[str]:
     return {name for each in series for name, _ in each.files()}
 
 
-class Table(msgspec.Struct, frozen=True):
+class TableEntry(msgspec.Struct, frozen=True):
     key: tuple[str, ...]
-    files: tuple[Series, ...]
+    files: tuple[FileSeries, ...]
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
@@ -66,17 +69,17 @@ class Checkpoint(msgspec.Struct, frozen=True):
 
 class Manifest(msgspec.Struct, frozen=True):
     version: int = FORMAT_VERSION
-    tables: dict[str, Table] = {}
+    tables: dict[str, TableEntry] = {}
     checkpoints: tuple[Checkpoint, ...] = ()
 
-    def series(self, table: str) -> tuple[Series, ...]:
+    def series(self, table: str) -> tuple[FileSeries, ...]:
         return self.tables[table].files if table in self.tables else ()
 
     def sizes(self, table: str) -> dict[str, int]:
         """Return a table's files by name, in order."""
         return {name: size for series in self.series(table) for name, size in series.files()}
 
-    def parts(self, folder: Place, table: str) -> dict[Place, int]:
+    def parts(self, folder: AnyPath, table: str) -> dict[AnyPath, int]:
         home = folder / table_folder(table)
         return {home / name: size for name, size in self.sizes(table).items()}
 
@@ -87,11 +90,11 @@ class Move(msgspec.Struct, frozen=True):
     staged: _StagedName
     table: str
     name: _PartName
-    replaced: tuple[Series, ...]
+    replaced: tuple[FileSeries, ...]
 
 
 class Journal(msgspec.Struct, frozen=True):
-    """A commit that is decided. If its run dies, the next one carries it out."""
+    """A commit that has passed its commit point. If the run is killed, the next applies it."""
 
     version: int
     manifest: Manifest
@@ -101,16 +104,16 @@ class Journal(msgspec.Struct, frozen=True):
 _Record = TypeVar("_Record", Manifest, Journal)
 
 
-def read_manifest(folder: Place) -> Manifest | None:
+def read_manifest(folder: AnyPath) -> Manifest | None:
     return _read(folder / MANIFEST, Manifest)
 
 
-def read_journal(folder: Place) -> Journal | None:
+def read_journal(folder: AnyPath) -> Journal | None:
     return _read(folder / JOURNAL, Journal)
 
 
-def committed(folder: Place) -> tuple[Manifest | None, dict[Place, Place]]:
-    """Return a folder's last commit, and where those of its files lie that are not yet in place."""
+def committed(folder: AnyPath) -> tuple[Manifest | None, dict[AnyPath, AnyPath]]:
+    """Return a folder's latest manifest, and the staged path of each file not yet in place."""
     if journal := read_journal(folder):
         staged = {
             folder / table_folder(move.table) / move.name: folder / move.staged
@@ -125,9 +128,9 @@ def encode(record: Manifest | Journal) -> bytes:
     return (msgspec.json.format(text) if len(text) < _MOST_INDENTED else text) + b"\n"
 
 
-def _read(path: Place, kind: type[_Record]) -> _Record | None:
+def _read(path: AnyPath, kind: type[_Record]) -> _Record | None:
     try:
-        return decode(path.read_bytes(), kind, shown(path))
+        return decode(path.read_bytes(), kind, display_name(path))
     except (FileNotFoundError, NotADirectoryError):
         return None
 

@@ -1,4 +1,4 @@
-"""Telling new files from those that a job has loaded, by 16 bytes for each."""
+"""Telling new files from those that a job has loaded. Its position has 16 bytes per file."""
 
 import base64
 import hashlib
@@ -24,7 +24,7 @@ _WATCH_SECONDS: Final = 1
 
 
 def unfinished(files: Sequence[InputFile], min_age_seconds: float) -> list[InputFile]:
-    """Pick the files that may still be being written. Those in a manifest are whole."""
+    """Return the files that may still be being written. A file in a manifest is complete."""
     now = time.time()
     ages = [(file, now - file.modified_ns / 1e9) for file in files if not file.slot]
     young = [file for file, age in ages if not file.size or 0 < min_age_seconds > age]
@@ -41,14 +41,14 @@ class _Position(msgspec.Struct):
 
 
 @attrs.define
-class Loaded:
-    """A file source's position. A file that is removed stays in it, in case it comes back."""
+class LoadedFiles:
+    """A file source's position. A removed file keeps its entry, in case it comes back."""
 
     directory: Path
     entries: dict[bytes, tuple[bytes, bytes]]
 
     @classmethod
-    def decode(cls, position: Any, directory: Path) -> "Loaded":
+    def decode(cls, position: Any, directory: Path) -> "LoadedFiles":
         if position is None:
             return cls(directory, {})
         entries = _ENTRY.iter_unpack(read_versioned(position, _Position, FORMAT_VERSION).files)
@@ -72,7 +72,8 @@ class Loaded:
             if stamp == old_stamp and old_content:
                 continue
             self.entries[name] = entry = (stamp, _content(file))
-            if entry[1] == old_content:  # it was touched, or copied here again
+            # The content is the same: the file was only touched, or copied here again.
+            if entry[1] == old_content:
                 continue
             if old_stamp != _GONE:
                 raise JobError(
@@ -83,7 +84,7 @@ class Loaded:
         return new
 
     def _name(self, file: InputFile) -> bytes:
-        """Name a file so that the job and its data can move together."""
+        """Digest a file's path relative to the job, so that the two can be moved together."""
         name = file.slot or str(file.path)
         is_local = isinstance(file.path, Path)
         return _digest(os.path.relpath(name, self.directory) if is_local else name, 8)

@@ -1,4 +1,4 @@
-"""Files as partitions, and reading those, in the run or on a worker."""
+"""Grouping files into partitions, and reading them in the main process or on a worker."""
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
@@ -35,7 +35,7 @@ class Partition:
 def grouped(
     table: str, files: Iterable[InputFile], size: int = _PARTITION_BYTES
 ) -> list[Partition]:
-    """Small files share a partition, since each one costs every output a part."""
+    """Put small files in one partition, since every output writes a part for each partition."""
     partitions: list[Partition] = []
     for file in files:
         if not partitions or partitions[-1].size + file.size > size:
@@ -45,7 +45,8 @@ def grouped(
     return partitions
 
 
-def cut(source: Parser, partition: Partition, size: int) -> Iterator[Partition]:
+def split_partition(source: Parser, partition: Partition, size: int) -> Iterator[Partition]:
+    """Split a partition into tasks of about `size` bytes."""
     for group in grouped(partition.table, partition.files, size):
         file = group.files[0]
         sections = source.sections(file, size) if file.size > size else ()
@@ -84,8 +85,8 @@ class PartitionReader(Reader):
 
 
 @attrs.frozen(repr=False)
-class Shared(Source):
-    """Reads the files that the run has found and described."""
+class WorkerSource(Source):
+    """The source that workers open. The main process has already found the files and types."""
 
     source: Parser
     schemas: Sequence[Schema]

@@ -17,11 +17,12 @@ from rowmill import Batch, Context, JobError, Load, RunError, Schema, Start, Wri
 from rowmill.toolkit import OutputClosedError
 from rowmill_files.change_log import LogWriter, log_schema
 from rowmill_files.inputs import InputFile
-from rowmill_files.paths import naming
+from rowmill_files.paths import errors_named
 from rowmill_files.staging import LOCK, durable
 from rowmill_files.text import CHUNK_BYTES
 
-_GZIP_LEVEL: Final = 3  # higher levels would take longer than the rest of the run
+# Higher levels would take longer than the rest of the run.
+_GZIP_LEVEL: Final = 3
 
 
 class Format(Protocol):
@@ -43,16 +44,16 @@ class Receipt:
     table: str
     path: Path
     replaces: bool = False
-    """Whether the table's earlier files must go."""
+    """Whether the commit must remove the table's earlier files."""
 
 
 @attrs.frozen
 class Output:
-    """How one destination's bytes are made."""
+    """A destination's format and compression, which together turn rows into bytes."""
 
     format: Format
     name: str
-    """What messages call it."""
+    """The output's name in messages."""
     gzip: bool
     is_log: bool
     """Whether the source sends changes."""
@@ -72,10 +73,10 @@ class Output:
         with gzip.GzipFile("", "wb", _GZIP_LEVEL, stream, mtime=0) as packed:
             yield cast(BinaryIO, packed)
 
-    def whole(
+    def combine_parts(
         self, schema: Schema, receipts: Sequence[Receipt], path: Path, context: Context
     ) -> Path:
-        """Make one staged file of a table's parts. No parts give a file without rows."""
+        """Combine a table's parts into one staged file. Without parts, the file has no rows."""
         parts = [receipt.path for receipt in receipts if receipt.table == schema.table]
         if not parts:
             return PartWriter(self, schema, path.parent, context).finish().path
@@ -98,13 +99,13 @@ class Output:
 
 
 class PartWriter(Writer):
-    """Writes one staged file, under a name that another attempt at its part will not take."""
+    """Writes one part to a staged file. Its name is random, so a retry cannot overwrite it."""
 
     def __init__(self, output: Output, schema: Schema, folder: Path, context: Context) -> None:
         self._name, self._is_log = output.name, output.is_log
         path = folder / f"part_{secrets.token_hex(8)}"
         self._receipt = Receipt(schema.table, path)
-        with naming(self._name), ExitStack() as stack:
+        with errors_named(self._name), ExitStack() as stack:
             stream = stack.enter_context(output.compressing(stack.enter_context(durable(path))))
             self._encoder = output.encoder(stream, schema, context)
             self._open = stack.pop_all()
@@ -113,11 +114,11 @@ class PartWriter(Writer):
         if batch.is_truncation and not self._is_log:
             self._receipt = attrs.evolve(self._receipt, replaces=True)
             return
-        with naming(self._name):
+        with errors_named(self._name):
             self._encoder.write(batch)
 
     def finish(self) -> Receipt:
-        with naming(self._name), self._open:
+        with errors_named(self._name), self._open:
             self._encoder.finish()
         return self._receipt
 
@@ -128,20 +129,20 @@ class PartWriter(Writer):
 
 
 class FormatLoad(Load):
-    """What all of a format's loads have in common."""
+    """The base of every load that writes files or a stream."""
 
     accepts_changes = True
 
     def start(self, start: Start, *, reconciles: bool) -> None:
         if reconciles:
             raise JobError(
-                "files cannot lose the rows that are gone from the source; remove "
+                "rows cannot be deleted from files that were written earlier; remove "
                 "'deletes: reconcile', or write to a database"
             )
 
 
 class StagedLoad(FormatLoad):
-    """Workers write their parts into its staging folder, and the commit joins them."""
+    """A load whose writers put their parts in a staging folder. The commit combines them."""
 
     writes_elsewhere = True
 
@@ -179,15 +180,16 @@ class StreamLoad(FormatLoad, Writer):
     def write(self, batch: Batch) -> None:
         if batch.is_truncation and not self._output.is_log:
             return
-        with self._watched():
+        with self._reporting_errors():
             self._started().write(batch)
             self._stream.flush()
 
     def commit(self, receipts: Sequence[None], context: Context) -> None:
-        with self._watched():
+        with self._reporting_errors():
             encoder = self._started()
             if self._resumes and self._output.format.streams(self._schema):
-                self._stream.flush()  # and later rounds go on below the same header
+                # The stream stays open, so that later rounds continue below the same header.
+                self._stream.flush()
                 return
             self._is_complete = True
             with self._open:
@@ -204,7 +206,7 @@ class StreamLoad(FormatLoad, Writer):
         self.abort()
 
     def abort(self) -> None:
-        with suppress(OSError, OutputClosedError), self._watched():
+        with suppress(OSError, OutputClosedError), self._reporting_errors():
             self._open.close()
 
     def _started(self) -> Writer:
@@ -216,9 +218,9 @@ class StreamLoad(FormatLoad, Writer):
         return self._encoder
 
     @contextmanager
-    def _watched(self) -> Iterator[None]:
+    def _reporting_errors(self) -> Iterator[None]:
         try:
-            with naming(self._output.name):
+            with errors_named(self._output.name):
                 yield
         except OSError as error:
             if self._path is None:
@@ -230,7 +232,8 @@ class StreamLoad(FormatLoad, Writer):
 
 def _stdout() -> AbstractContextManager[BinaryIO]:
     sys.stdout.flush()
-    if isinstance(sys.stdout.buffer, io.RawIOBase):  # under `python -u`; it may write only a part
+    # Under `python -u` the stream is unbuffered, and one call may write only some bytes.
+    if isinstance(sys.stdout.buffer, io.RawIOBase):
         return os.fdopen(sys.stdout.fileno(), "wb", closefd=False)
     return nullcontext(sys.stdout.buffer)
 

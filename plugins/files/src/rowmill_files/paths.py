@@ -16,10 +16,10 @@ GZIP_SUFFIX: Final = ".gz"
 _OTHER_COMPRESSIONS: Final = (".7z", ".br", ".bz2", ".lz4", ".tar", ".tgz", ".xz", ".zip", ".zst")
 
 
-Place = Path | StorePath
+AnyPath = Path | StorePath
 
 
-def located(path: str, access: Access) -> Place:
+def parse_path(path: str, access: Access) -> AnyPath:
     if not path.strip():
         raise JobError("'path' is empty; name a file or a folder, or - for a standard stream")
     if "\0" in path:
@@ -43,29 +43,31 @@ def with_home(path: str) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def shown(path: Place) -> str:
-    """Name a path in a message."""
+def display_name(path: AnyPath) -> str:
+    """Return a path as messages show it: relative to the working folder, if it lies there."""
     return str(path).removeprefix(f"{Path.cwd()}{os.sep}")
 
 
-def is_gzip_name(path: Place) -> bool:
+def is_gzip_name(path: AnyPath) -> bool:
     return PurePath(path.name).suffix.lower() == GZIP_SUFFIX
 
 
-def without_gzip(path: Place) -> PurePath:
-    """Return the file's name alone."""
+def without_gzip(path: AnyPath) -> PurePath:
+    """Return the file's name without its folder and without ".gz"."""
     name = PurePath(path.name)
     return name.with_suffix("") if is_gzip_name(path) else name
 
 
-def format_suffix(path: Place) -> str:
+def format_suffix(path: AnyPath) -> str:
     """Return ".jsonl" for users.jsonl and for USERS.JSONL.GZ."""
     return without_gzip(path).suffix.lower()
 
 
-def refuse_other_compression(path: Place) -> None:
+def refuse_other_compression(path: AnyPath) -> None:
     if (suffix := format_suffix(path)) in _OTHER_COMPRESSIONS:
-        raise JobError(f"{shown(path)}: {suffix} is not supported; use a plain file or gzip (.gz)")
+        raise JobError(
+            f"{display_name(path)}: {suffix} is not supported; use a plain file or gzip (.gz)"
+        )
 
 
 def table_folder(table: str) -> str:
@@ -75,8 +77,8 @@ def table_folder(table: str) -> str:
 
 
 @contextmanager
-def naming(name: str) -> Iterator[None]:
-    """Have a system error name the user's output, not a staged file or nothing at all."""
+def errors_named(name: str) -> Iterator[None]:
+    """Make an OSError name the user's output, in place of a staged file or no file."""
     try:
         yield
     except OSError as error:

@@ -15,7 +15,7 @@ _MOST_IN_MEMORY: Final = 256 * 2**20
 
 
 class Pipe:
-    """Standard input or a named pipe, which gives again what a preview took from it."""
+    """Standard input or a named pipe. It replays the bytes that a preview has consumed."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
@@ -64,7 +64,10 @@ class _Replay(io.RawIOBase):
 
 
 def random_access(stream: io.BufferedIOBase, name: str) -> io.BufferedIOBase:
-    """For a format whose index is at its end: hold a pipe or a gzip file in memory."""
+    """Return a seekable stream, for a format whose index is at the end of the file.
+
+    A pipe or a gzip file is read into memory, up to 256 MiB.
+    """
     if stream.seekable() and not isinstance(stream, gzip.GzipFile):
         return stream
     whole = stream.read(_MOST_IN_MEMORY + 1)

@@ -6,7 +6,7 @@ from typing import BinaryIO, cast
 
 
 def scratch_file(output: BinaryIO) -> BinaryIO:
-    """Open a private file without a name, on the disk of a staged output if there is one."""
+    """Open a private, unnamed temporary file. If `output` is staged, it is on the same disk."""
     name = getattr(getattr(output, "fileobj", output), "name", None)
     is_staged = isinstance(name, str) and Path(name).parent.name.startswith(".rowmill-")
     folder = Path(str(name)).parent if is_staged else None

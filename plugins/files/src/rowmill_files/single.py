@@ -9,10 +9,10 @@ from pathlib import Path
 from rowmill import Context, RunError, Schema, Start
 from rowmill_files.inputs import decompressed
 from rowmill_files.parts import Output, Receipt, StagedLoad
-from rowmill_files.paths import Place, naming
+from rowmill_files.paths import AnyPath, errors_named
 from rowmill_files.staging import (
-    Scratch,
     Staging,
+    UploadStaging,
     durable,
     make_folders,
     put_in_place,
@@ -22,7 +22,7 @@ from rowmill_files.store import StorePath
 
 
 class _OneFile(StagedLoad):
-    def __init__(self, output: Output, path: Place, schema: Schema, staging: Staging) -> None:
+    def __init__(self, output: Output, path: AnyPath, schema: Schema, staging: Staging) -> None:
         super().__init__(output, staging.path)
         self._staging = staging
         self._schema = schema
@@ -34,26 +34,28 @@ class _OneFile(StagedLoad):
         self._is_reset = start is Start.RESET
 
     def _whole(self, receipts: Sequence[Receipt], context: Context) -> Path:
-        return self._output.whole(self._schema, receipts, self._staging.path / "new", context)
+        return self._output.combine_parts(
+            self._schema, receipts, self._staging.path / "new", context
+        )
 
     def abort(self) -> None:
         self._staging.remove()
 
 
 class ObjectLoad(_OneFile):
-    """Stages among the temporary files, so that one upload publishes it."""
+    """Stages the file in the temporary folder, and publishes it with one upload."""
 
-    _staging: Scratch
+    _staging: UploadStaging
 
     def __init__(self, output: Output, path: StorePath, schema: Schema) -> None:
-        super().__init__(output, path, schema, Scratch())
+        super().__init__(output, path, schema, UploadStaging())
         self._path = path
 
     def begin(self) -> None:
         self._staging.open()
 
     def commit(self, receipts: Sequence[Receipt], context: Context) -> None:
-        with naming(self._output.name):
+        with errors_named(self._output.name):
             self._path.upload(self._whole(receipts, context))
         self._staging.remove()
 
@@ -81,13 +83,13 @@ class FileLoad(_OneFile):
         )
 
     def begin(self) -> None:
-        with naming(self._output.name):
+        with errors_named(self._output.name):
             self._made = make_folders(self._path.parent)
             if not self._staging.acquire():
                 raise RunError(f"another run is writing {self._output.name}; wait until it ends")
 
     def commit(self, receipts: Sequence[Receipt], context: Context) -> None:
-        with naming(self._output.name):
+        with errors_named(self._output.name):
             new = self._whole(receipts, context)
             if not self._has_rows_to_keep:
                 put_in_place(new, self._path)

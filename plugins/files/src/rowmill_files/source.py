@@ -25,18 +25,27 @@ from rowmill import (
 from rowmill_files import paths
 from rowmill_files.finding import Finder, InputTable, NoFilesError
 from rowmill_files.inputs import InputFile
-from rowmill_files.new_files import Loaded, unfinished
-from rowmill_files.partitions import Partition, PartitionReader, Shared, cut, grouped
+from rowmill_files.new_files import LoadedFiles, unfinished
+from rowmill_files.partitions import (
+    Partition,
+    PartitionReader,
+    WorkerSource,
+    grouped,
+    split_partition,
+)
 from rowmill_files.store_access import Access, credentials_option, endpoint_option, region_option
 
 
 @component
 class FileSource(Source):
-    """Finds and opens the files. A format says what their rows are."""
+    """The base class of a file format's source.
+
+    It finds, opens and decompresses the files. A subclass parses their bytes into rows.
+    """
 
     path: str = option(
         "A file, a folder or a glob, also in s3://, gs:// or az://; or - for standard input. "
-        "gzip is undone."
+        "gzip is decompressed."
     )
     table: str | None = option(
         "The table to pick from a folder, or the name for the rows of any other input.",
@@ -53,7 +62,7 @@ class FileSource(Source):
     credentials: Mapping[str, str] = credentials_option()
 
     suffixes: ClassVar[tuple[str, ...]]
-    """The files that it takes from a folder, such as ".jsonl"."""
+    """The suffixes of the files to read from a folder, such as ".jsonl"."""
 
     def describe(self, table: str, files: Sequence[InputFile]) -> Schema:
         """Return a table's schema. By default rows may hold any fields."""
@@ -66,7 +75,11 @@ class FileSource(Source):
         """Yield the rows of one file, whose decompressed bytes are in `stream`."""
 
     def sections(self, file: InputFile, size: int) -> Sequence[range]:
-        """Cut a file into runs of blocks of about `size` bytes, if workers can read those apart."""
+        """Split a file into ranges of blocks, of about `size` bytes, for separate workers.
+
+        A block is the format's own unit, such as a Parquet row group. By default, a file is not
+        split.
+        """
         return ()
 
     def open(self, context: Context) -> Reader:
@@ -93,16 +106,16 @@ class _FileReader(PartitionReader):
             for table in tables
         ]
         read = [file.path for file in self._files if file.path]
-        if read and (folder := paths.located(source.path, finder.access)).is_dir():
+        if read and (folder := paths.parse_path(source.path, finder.access)).is_dir():
             read += [folder / paths.table_folder(table.name) for table in tables]
         self.locations = {str(path.resolve()) for path in read}
 
     def would_read(self, location: str) -> bool:
-        return self._reach(location)
+        return self._matcher(location)
 
     @cached_property
-    def _reach(self) -> Callable[[str], bool]:
-        return self._finder.reach(self._path, self._table)
+    def _matcher(self) -> Callable[[str], bool]:
+        return self._finder.matcher(self._path, self._table)
 
     def partitions(self, demand: Demand) -> list[Partition]:
         wanted = self._wanted(demand)
@@ -119,8 +132,12 @@ class _FileReader(PartitionReader):
     def split(self, partitions: Sequence[Partition], size: int) -> Split:
         if pipe := next((file for file in self._files if file.pipe), None):
             raise JobError(f"only one process can read {pipe.name}")
-        pieces = [piece for each in partitions for piece in cut(self._source, each, size)]
-        return Split(Shared(self._source, self.schemas), [(each, each.size) for each in pieces])
+        pieces = [
+            piece for each in partitions for piece in split_partition(self._source, each, size)
+        ]
+        return Split(
+            WorkerSource(self._source, self.schemas), [(each, each.size) for each in pieces]
+        )
 
     def _wanted(self, demand: Demand) -> set[InputFile]:
         return set(self._files)
@@ -146,17 +163,18 @@ class _NewFilesReader(_FileReader):
         self._positions: deque[dict[str, Any]] = deque()
 
     def _wanted(self, demand: Demand) -> set[InputFile]:
-        if self._no_files and demand.since is None:  # more likely a slip than a quiet day
+        # On a first load, no files more likely means a wrong path than an empty delivery.
+        if self._no_files and demand.since is None:
             raise self._no_files
-        loaded = Loaded.decode(demand.since, self._context.directory)
+        loaded = LoadedFiles.decode(demand.since, self._context.directory)
         new = loaded.take_new(self._files, list(self._waiting))
         self._positions.append(loaded.encode())
         self._context.count("new files", len(new))
         return new
 
     def position(self) -> Any:
-        """Each pass is asked in turn, and the last may be asked again."""
+        """Return the position of each pass in lock. Further calls repeat the last one."""
         return self._positions.popleft() if len(self._positions) > 1 else self._positions[0]
 
     def describe(self, position: Any) -> Mapping[str, str]:
-        return {"files loaded": f"{len(Loaded.decode(position, Path()).entries):,}"}
+        return {"files loaded": f"{len(LoadedFiles.decode(position, Path()).entries):,}"}

@@ -21,21 +21,23 @@ _WRITE_BEHIND_BYTES: Final = 4 * 2**20
 
 
 class Staging:
-    """A private folder that one run holds. The system drops its lock when that run dies."""
+    """A private folder that one run locks. The system releases the lock if the run is killed."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lock: int | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Staging, (self.path,)  # a worker writes here, but the run keeps the lock
+        # A worker writes to the folder, but the main process keeps the lock.
+        return Staging, (self.path,)
 
     def acquire(self, *, wait: bool = False) -> bool:
-        """Take the folder, emptied of a dead run's leftovers, unless a live run has it."""
+        """Lock the folder and empty it. Return False if a running process holds the lock."""
         while self._lock is None:
             with suppress(FileExistsError):
                 self.path.mkdir(mode=0o700)
-            if self.path.is_symlink():  # emptying it would remove somebody's files
+            # Emptying the link's target would remove somebody's files.
+            if self.path.is_symlink():
                 raise RunError(f"{self.path} is a link, where rowmill stages output; remove it")
             try:
                 self._lock = _lock_file(self.path / LOCK, wait=wait)
@@ -46,7 +48,8 @@ class Staging:
 
     def remove(self) -> None:
         if self._lock is not None:
-            with suppress(OSError):  # the next run removes what stays
+            # If this fails, the next run removes what is left.
+            with suppress(OSError):
                 self._empty()
                 (self.path / LOCK).unlink()
                 self.path.rmdir()
@@ -63,7 +66,7 @@ class Staging:
                 entry.unlink()
 
 
-class Scratch(Staging):
+class UploadStaging(Staging):
     """Staging among the system's temporary files, for output that is then uploaded."""
 
     def __init__(self) -> None:
@@ -71,7 +74,8 @@ class Scratch(Staging):
 
     def open(self) -> None:
         remove_leftovers(self.path.parent, _SCRATCH_NAME)
-        self.acquire(wait=True)  # another run may be looking whether it is a leftover
+        # Another run may hold the lock briefly, to check whether the folder is abandoned.
+        self.acquire(wait=True)
         if self.path.stat().st_uid != os.geteuid():
             raise RunError(f"{self.path} belongs to another user; set TMPDIR to a private folder")
 
@@ -124,13 +128,14 @@ def durable(path: Path, mode: str = "wb") -> Iterator[BinaryIO]:
 
 
 def put_in_place(staged: Path, target: Path) -> None:
-    """Replace the target in one step. Whoever could not read the old file cannot read the new."""
+    """Replace the target atomically, keeping its owner, group and permissions."""
     with suppress(FileNotFoundError):
         old = target.stat()
         with suppress(PermissionError):
             shutil.chown(staged, group=old.st_gid)
             shutil.chown(staged, user=old.st_uid)
-        with suppress(PermissionError):  # some file systems have no modes
+        # Some file systems have no permission bits.
+        with suppress(PermissionError):
             staged.chmod(stat.S_IMODE(old.st_mode))
     staged.replace(target)
     descriptor = os.open(target.parent, os.O_RDONLY)

@@ -1,4 +1,4 @@
-"""A place in an object store, which answers the questions that rowmill asks of a local path."""
+"""A path in an object store, with the methods of `pathlib.Path` that rowmill uses."""
 
 import io
 import re
@@ -15,7 +15,8 @@ from rowmill_files.store_access import Access, ChangedError, translated
 
 _LEAST_READ: Final = 2**18
 _CHUNK_BYTES: Final = 8 * 2**20
-_MOST_CHUNKS: Final = 9_000  # S3 takes 10,000 for one object
+# S3 allows 10,000 chunks for one object.
+_MOST_CHUNKS: Final = 9_000
 _UPLOADS_AT_ONCE: Final = 4
 
 Version = Mapping[str, str]
@@ -28,7 +29,7 @@ class Status(NamedTuple):
 
 
 def _status(meta: Mapping[str, Any]) -> Status:
-    """A listing has fractions of a second, which the answer about one object lacks."""
+    """Drop fractions of a second, since a listing has them and a HEAD request does not."""
     return Status(meta["size"], int(meta["last_modified"].timestamp()) * 10**9, meta["e_tag"])
 
 
@@ -37,7 +38,7 @@ class Bucket:
         self.url = f"{scheme}://{name}"
         self._arguments = (scheme, name, access)
         self.seen: dict[PurePosixPath, Status] = {}
-        """What listings have told, which saves a request for each file."""
+        """The status of each object listed so far, which saves a request for each file."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Bucket, self._arguments
@@ -134,7 +135,7 @@ class StorePath:
         return False
 
     def upload(self, file: Path) -> None:
-        """The object appears whole or not at all."""
+        """Upload a file. The object appears whole or not at all."""
         chunk = max(_CHUNK_BYTES, file.stat().st_size // _MOST_CHUNKS)
         with translated(str(self)):
             self.bucket.client.put(
@@ -156,12 +157,13 @@ class StorePath:
         except Exception:
             if ranges.failure is None:
                 raise
-        if ranges.failure:  # which a format's library may have taken for a damaged file
+        # A format's library may have reported this failure as a damaged file.
+        if ranges.failure:
             raise ranges.failure
 
 
 class _Ranges(io.RawIOBase):
-    """Asks for more at a time while the reader goes straight on."""
+    """Reads an object by range requests, which grow while the reading is sequential."""
 
     def __init__(self, path: StorePath, size: int, etag: str | None) -> None:
         self._path, self._size, self._etag = path, size, etag

@@ -29,7 +29,7 @@ _RETRIES: Final = {
 class _Service:
     client: str
     variables: Mapping[str, str]
-    """The usual variable for each of obstore's settings that is no credential."""
+    """The standard environment variable for each obstore setting, other than credentials."""
     credentials: Mapping[str, str]
     endpoints: tuple[str, ...]
 
@@ -77,18 +77,21 @@ SERVICES: Final = {
 
 
 class ChangedError(RunError):
-    """An object is no longer the one that was seen."""
+    """An object has changed since this run listed or read it."""
 
 
 def endpoint_option() -> Any:
+    """Declare a component's `endpoint` option, for an object store."""
     return option("The URL of an object store, such as a MinIO server.", default=None, secret="url")
 
 
 def region_option() -> Any:
+    """Declare a component's `region` option, for an S3 bucket."""
     return option("The region of an S3 bucket.", default=None)
 
 
 def credentials_option() -> Any:
+    """Declare a component's `credentials` option, for an object store."""
     return option(
         "For an object store, such as access_key_id and secret_access_key. "
         "By default the cloud's usual variables.",
@@ -99,7 +102,10 @@ def credentials_option() -> Any:
 
 @attrs.frozen
 class Access:
-    """A component's options for stores, and the folder whose `.env` completes them."""
+    """A component's options for object stores.
+
+    `directory` is the job's folder. Relative paths start there, and its `.env` supplies defaults.
+    """
 
     directory: Path
     endpoint: str | None
@@ -119,7 +125,8 @@ class Access:
                 client_options={**_TIMEOUTS, "allow_http": is_plain},
                 retry_config=_RETRIES,
             )
-        except obstore.exceptions.BaseError:  # its text may quote a key
+        # obstore's message may quote a key, so it is not shown.
+        except obstore.exceptions.BaseError:
             raise JobError(
                 f"the settings for {scheme}://{bucket} are incomplete or malformed; "
                 f"check 'endpoint' and 'credentials' ({', '.join(service.credentials.values())})"
@@ -137,7 +144,8 @@ class Access:
             name: found[variable] for variable, name in usual.items() if found.get(variable)
         }
         if "access_key_id" in self.credentials and os.environ.get("AWS_SESSION_TOKEN"):
-            settings["session_token"] = ""  # or obstore would add that of another key
+            # Otherwise obstore would add the environment's token, which belongs to another key.
+            settings["session_token"] = ""
         settings |= self.credentials
         if self.endpoint:
             settings |= dict.fromkeys(service.endpoints, self.endpoint)

@@ -1,8 +1,8 @@
 """Committing to a folder in an object store, which has neither locks nor renames.
 
 Files are uploaded under names that no other run uses, and one conditional write of the manifest
-publishes them all. A table's numbers never go back, so a file that the manifest has passed
-without listing it can never be published, and is safe to remove.
+publishes them all. A table's file numbers only rise. So an unlisted file whose number the manifest
+has reached can never be published, and is safe to remove.
 """
 
 import secrets
@@ -13,8 +13,8 @@ from typing import Final
 from rowmill import RowmillError, TransientError
 from rowmill_files import manifest
 from rowmill_files.folder import Folder
-from rowmill_files.manifest import Journal, Manifest, Series
-from rowmill_files.staging import Scratch
+from rowmill_files.manifest import FileSeries, Journal, Manifest
+from rowmill_files.staging import UploadStaging
 from rowmill_files.store import StorePath, Version
 
 _ATTEMPTS: Final = 20
@@ -23,7 +23,7 @@ _ATTEMPTS: Final = 20
 class StoreFolder(Folder[StorePath]):
     def __init__(self, path: StorePath) -> None:
         self.path = path
-        self._scratch = Scratch()
+        self._scratch = UploadStaging()
         self.staging = self._scratch.path
         self._tag = secrets.token_hex(8)
         self._swept: set[str] = set()
@@ -33,26 +33,28 @@ class StoreFolder(Folder[StorePath]):
         return self._latest()[0]
 
     def present(self, table: str) -> set[str]:
-        home = self.home(table)
+        home = self.table_path(table)
         names = (path.name for path in home.below() if path.parent == home)
         return {name for name in names if not name.startswith(".")}
 
-    def strays(self, tables: Iterable[str]) -> dict[str, set[str]]:
+    def unlisted_parts(self, tables: Iterable[str]) -> dict[str, set[str]]:
         parts = {name: set(filter(manifest.PART_NAME.match, self.present(name))) for name in tables}
-        current = self.committed()  # after the listing, or it would lack the newest files
+        # Read the manifest after the listing, or it could lack the newest files.
+        current = self.committed()
         for table, names in parts.items():
             names -= _tagged(names, up_to=_next_number(current.series(table)))
             names.difference_update(current.sizes(table))
         return parts
 
-    def next_name(self, old: Sequence[Series], kept: Sequence[Series], suffix: str) -> str:
+    def next_name(self, old: Sequence[FileSeries], kept: Sequence[FileSeries], suffix: str) -> str:
         return manifest.part_name(_next_number(old), f"-{self._tag}{suffix}")
 
     def recover(self, tables: Iterable[str]) -> None:
         published = self.committed()
         for table in tables:
             self._sweep(table, (), published)
-        self._swept.clear()  # an upload that was never published is passed only by the next commit
+        # Sweep again after the next commit, which makes unpublished uploads safe to remove.
+        self._swept.clear()
 
     def begin(self) -> None:
         self._scratch.open()
@@ -61,16 +63,18 @@ class StoreFolder(Folder[StorePath]):
         current, version = self._latest()
         for _ in range(_ATTEMPTS):
             journal = revise(current)
-            targets = {self.home(move.table) / move.name: move for move in journal.moves}
+            targets = {self.table_path(move.table) / move.name: move for move in journal.moves}
             for target, move in targets.items():
                 if target not in self._unpublished:
                     self._unpublished.add(target)
                     target.upload(self.staging.parent / move.staged)
-            self._unpublished -= targets.keys()  # if no answer comes, they may be published
+            # If the store does not answer, these files may be published, so `end` must keep them.
+            self._unpublished -= targets.keys()
             if (self.path / manifest.MANIFEST).swap(manifest.encode(journal.manifest), version):
                 break
             current, version = self._latest()
-            if _has_landed(journal, current):  # a repeated request ran into its own first try
+            # The write can succeed and still report a conflict, if the client retried the request.
+            if _is_published(journal, current):
                 break
             self._unpublished |= targets.keys()
         else:
@@ -80,7 +84,8 @@ class StoreFolder(Folder[StorePath]):
 
     def end(self) -> None:
         self._scratch.remove()
-        with suppress(RowmillError):  # the next run removes what stays
+        # If this fails, the next run removes what is left.
+        with suppress(RowmillError):
             while self._unpublished:
                 path = self._unpublished.pop()
                 path.parent.remove([path.name])
@@ -93,19 +98,20 @@ class StoreFolder(Folder[StorePath]):
             return Manifest(), None
         return manifest.decode(text, Manifest, str(path)), version
 
-    def _sweep(self, table: str, replaced: Sequence[Series], published: Manifest) -> None:
+    def _sweep(self, table: str, replaced: Sequence[FileSeries], published: Manifest) -> None:
         """Remove the files that were replaced and, once in a run, what killed runs left."""
-        with suppress(RowmillError):  # the rows are published, and the next run sweeps again
-            doomed = manifest.names(replaced)
+        # The rows are already published. If this fails, the next run sweeps again.
+        with suppress(RowmillError):
+            obsolete = manifest.names(replaced)
             if table not in self._swept:
                 last = _next_number(published.series(table)) - 1
                 passed = _tagged(self.present(table), up_to=last)
-                doomed |= passed - published.sizes(table).keys()
-            self.home(table).remove(doomed)
+                obsolete |= passed - published.sizes(table).keys()
+            self.table_path(table).remove(obsolete)
             self._swept.add(table)
 
 
-def _next_number(series: Sequence[Series]) -> int:
+def _next_number(series: Sequence[FileSeries]) -> int:
     return series[-1].next_number if series else 1
 
 
@@ -114,7 +120,7 @@ def _tagged(names: set[str], *, up_to: int) -> set[str]:
     return {part[0] for part in parts if part["tag"] and int(part["number"]) <= up_to}
 
 
-def _has_landed(journal: Journal, current: Manifest) -> bool:
+def _is_published(journal: Journal, current: Manifest) -> bool:
     if not journal.moves:
         return current == journal.manifest
     return any(move.name in current.sizes(move.table) for move in journal.moves)

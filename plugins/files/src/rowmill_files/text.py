@@ -10,9 +10,11 @@ from typing import Final
 from rowmill import JobError, RunError
 
 CHUNK_BYTES: Final = 2**20
+"""How many bytes to read or copy at a time."""
 
 
 def check_encoding(encoding: str | None) -> None:
+    """Raise JobError if an `encoding` option names no known text encoding."""
     try:
         "".encode(encoding or "utf-8")
     except LookupError:
@@ -22,9 +24,10 @@ def check_encoding(encoding: str | None) -> None:
 def utf8_chunks(
     stream: io.BufferedIOBase, encoding: str | None, name: str, detect: Callable[[bytes], str]
 ) -> Iterator[bytes]:
-    """Without an `encoding`, `detect` is shown the first chunk that is not plain ASCII.
+    """Yield a stream's text as chunks of UTF-8.
 
-    UTF-8 passes unchecked, since the format's parser can name the line of a bad byte.
+    Without an `encoding`, `detect` chooses one from the first chunk that is not plain ASCII. UTF-8
+    input is not validated here, since the format's parser can name the line of a bad byte.
     """
     # From a pipe, take what has come, so that a slow writer's rows are not kept waiting.
     read = stream.read if stream.seekable() else stream.read1

@@ -1,8 +1,8 @@
-"""Columns to JSON Lines, inside Polars.
+"""Writing a batch of columns as JSON Lines, with Polars expressions.
 
-Its own writer is slower, turns NaN into null and puts quotes around decimals and JSON, so each
-line is put together from pieces of text. A query has a fixed cost, so two serve all columns: one
-finds what needs respelling, and the other makes the lines.
+Polars' own JSON writer is slower, turns NaN into null, and quotes decimals and JSON values. So each
+line is concatenated from pieces of text. Each query has a fixed cost, so only two are run for all
+columns: one finds the values that need escaping or rewriting, and one builds the lines.
 """
 
 from decimal import Decimal
@@ -59,14 +59,16 @@ def _oddities(texts: pl.DataFrame, types: dict[str, Type]) -> dict[str, list[str
 
 
 def _json_text(text: pl.Series, logical: Type, odd: list[str]) -> tuple[pl.Expr, str]:
-    """Return each value's JSON, and its slot in the line, which may add the quotes."""
+    """Return an expression for the values' JSON, and its placeholder in the line's template."""
     value = pl.col(text.name)
     if logical in _PLAIN + _NUMBERS:
-        if odd:  # NaN, the infinities, and numbers such as 007.50
+        # These are NaN, the infinities, and numbers such as 007.50.
+        if odd:
             value = value.replace(odd, [encode_json(Decimal(each)).decode() for each in odd])
         return value, "{}"
     if logical is Type.JSON:
-        if "\n" in odd or "\r" in odd:  # valid JSON has line breaks only between its tokens
+        # Valid JSON has line breaks only between tokens, so they can be removed.
+        if "\n" in odd or "\r" in odd:
             value = value.str.replace_all(r"[\r\n][ \t\r\n]*", "")
         return value, "{}"
     for character in odd:

@@ -14,12 +14,13 @@ from rowmill_jsonl.source import JsonlSource
 _STRING: Final = r'"(?:[^"\\\x00-\x1f]|\\.)*"'
 _SCALAR: Final = rf"(?:{_STRING}|[-+.0-9a-zE]+)"
 _MOST_FIELDS: Final = 200
-_GAP: Final = "\x1f"  # JSON allows it only escaped
+# JSON allows this character only when escaped, so it cannot occur in a line.
+_GAP: Final = "\x1f"
 
 
 @component
 class JsonlTexts(JsonlSource):
-    """Gives flat rows with the same fields as columns of text, without making an object of each."""
+    """Reads flat rows that have the same fields as text columns, with no Python object per row."""
 
     def batches(
         self, found: Records, name: str, schema: Schema, context: Context

@@ -10,7 +10,9 @@ from rowmill import BATCH_ROWS, RunError
 from rowmill.toolkit import BATCH_BYTES
 
 MAX_ROW_BYTES: Final = 64 * 2**20
+"""The size of the largest row that can be read."""
 TOO_LARGE: Final = f"the row is larger than the limit of {MAX_ROW_BYTES >> 20} MiB; split it"
+"""The error message for a row above `MAX_ROW_BYTES`."""
 _MAX_DEPTH: Final = 128
 _ENOUGH_ROWS: Final = 2_000
 
@@ -24,17 +26,23 @@ _SHALLOW_ITEM: Final = re.compile(rb"[ \t\r\n]*+(\{%b\})[ \t\r\n]*+," % _TO_BRAC
 
 
 class Records(NamedTuple):
-    """Some rows' texts. A number without a text is a line that was too large to keep."""
+    """The JSON texts of some rows, with their line or item numbers.
+
+    A line that was too large is reported as a `Records` with its number and no texts.
+    """
 
     unit: str
     numbers: Sequence[int]
     texts: Sequence[bytes]
     lines: Sequence[int] = ()
-    """Where each starts, if `numbers` does not count lines."""
+    """The line on which each text starts, if `numbers` counts items and not lines."""
 
 
 def split_records(chunks: Iterator[bytes], name: str, suffix: str) -> Iterator[Records]:
-    """Cut JSON Lines, an array, or objects that each span several lines."""
+    """Split JSON Lines, a JSON array or a series of indented objects into its rows' texts.
+
+    `name` is the file's name in messages, and `suffix` helps to tell the layouts apart.
+    """
     head = b""
     for chunk in chunks:
         head += chunk
@@ -54,11 +62,12 @@ def split_records(chunks: Iterator[bytes], name: str, suffix: str) -> Iterator[R
 def layout(head: bytes, suffix: str) -> Literal["array", "indented", "lines"]:
     """Tell from a file's first bytes how its rows are laid out."""
     head = head.removeprefix(BOM_UTF8).lstrip()
-    # Elsewhere, a first line such as "[INFO] ..." is a bad line, not the start of an array.
+    # Outside a .json file, a first line such as "[INFO] ..." is a bad line and not an array.
     if re.match(rb"\[" if suffix == ".json" else rb"\[\s*+([{\]]|$)", head):
         return "array"
     if suffix == ".json" and (first := re.match(rb"\{[^\r\n]*+(?=[\r\n])", head)):
-        brackets = re.sub(STRING + b"?", b"", first[0])  # the last string may be left open
+        # The line's last string may be unterminated.
+        brackets = re.sub(STRING + b"?", b"", first[0])
         return "indented" if brackets.count(b"{") > brackets.count(b"}") else "lines"
     return "indented" if re.match(rb"\{[ \t]*[\r\n]\s*+[^{]", head) else "lines"
 
@@ -79,7 +88,8 @@ def _lines(chunks: Iterator[bytes]) -> Iterator[Records]:
         size += len(added)
         if size <= MAX_ROW_BYTES:
             unended.append(added)
-        elif not known_too_large:  # said at once, since the line may never end
+        # Report it at once, since the line may never end.
+        elif not known_too_large:
             unended.clear()
             yield Records("line", [number], [])
         if lines:
@@ -127,7 +137,10 @@ def _batched(items: Iterator[tuple[int, bytes]]) -> Iterator[Records]:
 
 
 class _Scanner:
-    """Finds where values end by their brackets. Past a broken one, no row can be trusted."""
+    """Finds where each value ends by matching brackets.
+
+    A malformed value stops the run, since the start of the next row cannot be found safely.
+    """
 
     def __init__(self, chunks: Iterator[bytes], name: str) -> None:
         self._chunks = chunks
@@ -152,7 +165,7 @@ class _Scanner:
             self._take(b"]", "a comma or the closing ] is missing")
 
     def _shallow_items(self) -> Iterator[tuple[int, bytes]]:
-        """The quick way for most rows: one match for an object and the comma after it."""
+        """Read the common case quickly, with one match for an object and the comma after it."""
         text = self._text
         while item := _SHALLOW_ITEM.match(text, self._at, self._at + BATCH_BYTES):
             yield self._line + text.count(b"\n", self._at, item.start(1)), item[1]
@@ -205,7 +218,7 @@ class _Scanner:
         self._at = end
 
     def _read_more(self) -> bool:
-        """Double what is held, so that scanning a long value again and again stays linear."""
+        """Double the buffer, so that rescanning a long value takes linear time in total."""
         held = [self._text[self._at :]]
         size, wanted = 0, min(len(held[0]), MAX_ROW_BYTES - len(held[0]))
         for chunk in self._chunks:

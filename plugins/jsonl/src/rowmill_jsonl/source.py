@@ -14,9 +14,11 @@ from rowmill_files import FileSource, InputFile, check_encoding, utf8_chunks
 from rowmill_jsonl.records import STRING, TOO_LARGE, Records, join_short_runs, split_records
 
 SUFFIXES: Final = (".jsonl", ".ndjson", ".json")
-_GROUP: Final = 100  # rows that are parsed together while the bad ones are sought
+"""The suffixes of the files that are read as JSON."""
+# While bad rows are being searched for, this many rows are parsed together.
+_GROUP: Final = 100
 _SEARCHED_BYTES: Final = 4096
-_SLIPS: Final = {
+_COMMON_MISTAKES: Final = {
     rb"^\s*```": "remove the Markdown code fence",
     rb"(^|[\s,{])(//|/\*|#)": "JSON has no comments, so remove them",
     rb"[:,\[]\s*-?(NaN|Infinity)\b": "JSON has no NaN or Infinity, so put them in quotes",
@@ -34,7 +36,7 @@ class JsonlSource(FileSource):
     """
 
     encoding: str | None = option(
-        "Such as cp1252. UTF-8, UTF-16 and UTF-32 need no naming.", default=None
+        "Such as cp1252. UTF-8, UTF-16 and UTF-32 are detected.", default=None
     )
 
     suffixes = SUFFIXES
@@ -98,13 +100,13 @@ def _objects(texts: Sequence[bytes]) -> list[Row]:
 
 
 def _explained(error: BadRowError, text: bytes) -> BadRowError:
-    """Name the usual slips. The words are all ours, since the text may be personal data."""
+    """Add advice for common mistakes. The row's text is never quoted: it may be personal data."""
     reason = str(error)
     if "UTF-8" in reason:
         return BadRowError(f"{reason}; save the file as UTF-8, or name its 'encoding'")
     if reason.startswith("invalid JSON"):
         outside_strings = re.sub(STRING + b"?", b'""', text[:_SEARCHED_BYTES])
-        for pattern, remedy in _SLIPS.items():
+        for pattern, remedy in _COMMON_MISTAKES.items():
             if re.search(pattern, outside_strings):
                 return BadRowError(f"{reason}; {remedy}")
     return BadRowError(reason)

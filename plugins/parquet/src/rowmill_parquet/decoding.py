@@ -1,4 +1,4 @@
-"""Arrow's values to their carried forms."""
+"""Converting Arrow arrays to rowmill's columns."""
 
 from decimal import Decimal
 from itertools import pairwise
@@ -66,7 +66,8 @@ def carried(name: str, array: pa.Array) -> Column:
         case Type.TIME:
             return Column(field, _clock(name, array))
         case Type.TEXT:
-            array.validate(full=True)  # Polars takes it on trust that text is UTF-8
+            # Polars assumes that text is valid UTF-8, so it is checked here.
+            array.validate(full=True)
     return Column(field, from_native(_series(array)).values)
 
 
@@ -79,7 +80,7 @@ def _digits(value: Decimal | None) -> str | None:
 
 
 def _calendar(field: Field, array: pa.Array) -> pl.Series:
-    """DuckDB and others store infinity as the largest number."""
+    """Convert dates and timestamps. DuckDB and others store infinity as the largest number."""
     if field.type is Type.DATE:
         counts = _series(array.cast(pa.date32()).view(pa.int32()))
         dtype: pl.DataType = pl.Date()
@@ -101,7 +102,7 @@ def _calendar(field: Field, array: pa.Array) -> pl.Series:
 
 
 def _clock(name: str, array: pa.Array) -> pl.Series:
-    """Polars makes null of 24:00:00."""
+    """Convert times of day, including 24:00:00, which Polars would turn into null."""
     nanoseconds, day = _series(array.cast(pa.time64("ns")).view(pa.int64())), 86_400 * 10**9
     if not nanoseconds.is_between(0, day).all():
         raise RunError(f"column {name!r} has a time outside the day; cast it to text first")
@@ -110,7 +111,7 @@ def _clock(name: str, array: pa.Array) -> pl.Series:
 
 
 def _interval(count: int | None, per_second: int) -> str | None:
-    """Spell a length as the other sources do, down to nanoseconds."""
+    """Format a duration in ISO 8601 as the other sources do, down to nanoseconds."""
     if count is None:
         return None
     sign = "-" * (count < 0)

@@ -15,7 +15,10 @@ _NEVER_TEXT: Final = (Type.BOOLEAN, Type.INTEGER, Type.FLOAT, Type.BYTES)
 
 
 def described(field: Field, least_scale: int | None) -> dict[bytes, bytes]:
-    """Past `least_scale` digits, the zeros that end a fraction are only Parquet's padding."""
+    """Return a column's metadata.
+
+    Trailing zeros after the first `least_scale` decimal places are only Parquet's padding.
+    """
     details = {name: value for name in _DETAILS if (value := getattr(field, name)) is not None}
     if least_scale is not None:
         details["least_scale"] = least_scale
@@ -47,7 +50,7 @@ def restored(plain: Field, stored: pa.Field, file: str) -> Field:
 
 
 def least_scale(stored: pa.Field) -> int | None:
-    """Read it from metadata that `restored` has accepted."""
+    """Return the `least_scale` in a column's metadata, which `restored` must have accepted."""
     if _KEY not in (stored.metadata or {}) or not pa.types.is_decimal(stored.type):
         return None
     scale = decode_json(stored.metadata[_KEY]).get("least_scale")

@@ -31,7 +31,8 @@ class ParquetReader:
             )
             for each in stored
         ]
-        self.fields: tuple[Field, ...] = Schema(name, fields).fields  # refuses a repeated name
+        # Schema raises an error if a name is repeated.
+        self.fields: tuple[Field, ...] = Schema(name, fields).fields
         self._least_scales = {each.name: least_scale(each) for each in stored}
         self.untyped = {each.name for each in stored if pa.types.is_null(each.type)}
         about = self._file.metadata
@@ -50,7 +51,10 @@ class ParquetReader:
         return Column(field, values)
 
     def _arrays(self, groups: range) -> Iterator[list[pa.Array]]:
-        """Hive's old timestamps span more years than nanoseconds do, so they are read twice."""
+        """Yield the row groups' arrays, batch by batch.
+
+        Hive's INT96 timestamps can exceed the range of nanoseconds, so they are read in two units.
+        """
         schema, metadata = self._file.schema, self._file.metadata
         old = [
             leaf.path
@@ -76,13 +80,17 @@ class ParquetReader:
                 yield list(arrays.values())
 
     def _expanded_bytes(self, group: int) -> int:
-        """A dictionary stores a long value once, so judge the size by the first rows too."""
+        """Estimate a row group's size in memory.
+
+        Dictionary encoding stores a long value only once, so the first rows are measured too.
+        """
         first = next(self._file.iter_batches(16, [group], use_threads=False), None)
         return int(first.nbytes * self.group_rows[group] // first.num_rows) if first else 0
 
     def _finest(self, name: str, micro: pa.Array, nano: pa.Array) -> pa.Array:
         coarse, fine = (pl.Series(array.view(pa.int64())) for array in (micro, nano))
-        if (coarse * 1000 == fine).all():  # both overflow alike
+        # Both sides overflow in the same way, so the comparison holds for any year.
+        if (coarse * 1000 == fine).all():
             return micro
         if (fine // 1000 == coarse).all():
             return nano

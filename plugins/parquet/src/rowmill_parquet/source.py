@@ -12,7 +12,7 @@ import polars as pl
 from rowmill import Batch, Context, Field, Schema, Type, component
 from rowmill.toolkit import Column
 from rowmill_files import FileSource, InputFile, random_access
-from rowmill_parquet.fields import conformed, united
+from rowmill_parquet.fields import convert_to_field, merge_fields
 
 if TYPE_CHECKING:
     from rowmill_parquet.reading import ParquetReader
@@ -37,7 +37,7 @@ class ParquetSource(FileSource):
             for name, field in own.items():
                 names[name] += name not in reader.untyped
                 if name not in reader.untyped:
-                    fields[name] = united(fields.get(name, field), field)
+                    fields[name] = merge_fields(fields.get(name, field), field)
         for name, count in names.items():
             if count < len(files):
                 fields[name] = attrs.evolve(fields.get(name, Field(name, Type.TEXT)), nullable=True)
@@ -69,14 +69,16 @@ class ParquetSource(FileSource):
                 for name, text in folders.items()
             }
             found |= {column.field.name: column for column in columns}
-            values = [conformed(found.get(field.name), field, rows) for field in schema.fields]
+            values = [
+                convert_to_field(found.get(field.name), field, rows) for field in schema.fields
+            ]
             batch = Batch.from_columns(schema, values)
             yield batch.located(f"{file.name}, row", range(first, first + rows))
             first += rows
 
 
 def _folders(file: InputFile) -> dict[str, str | None]:
-    """Spark and DuckDB move a column out of the files, into folders such as year=2024."""
+    """Return the columns that Spark and DuckDB store in folder names, such as year=2024."""
     named = (folder.partition("=") for folder in file.folders)
     return {
         unquote(name): None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text)

@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from rowmill import Field, Type, to_native
 from rowmill.toolkit import Column
-from rowmill_parquet.fields import united
+from rowmill_parquet.fields import merge_fields
 from rowmill_parquet.metadata import described
 
-_LARGEST_PRECISION: Final = 38  # wider decimals are valid, but DuckDB reads them as floats
+# Wider decimals are valid Parquet, but DuckDB reads them as floats.
+_LARGEST_PRECISION: Final = 38
 _PLAIN: Final = {
     Type.BOOLEAN: pa.bool_(),
     Type.FLOAT: pa.float64(),
@@ -36,14 +37,14 @@ _MICROSECOND_LENGTH: Final = {Type.TIME: 15, Type.TIMESTAMP: 26, Type.TIMESTAMPT
 
 
 @attrs.define
-class Storage:
-    """What one column's values have needed so far."""
+class ColumnProfile:
+    """Tracks one column's values, to choose the Parquet type that holds them all."""
 
     field: Field
     is_typed: bool = True
-    """False while the type is only that of documents' nulls."""
+    """False while the column has held only nulls from documents, which have no type."""
     repeats: bool | None = None
-    """Whether its first values recur enough for a dictionary to be worth its time."""
+    """Whether its first values repeat enough for dictionary encoding to pay off."""
     _is_irregular: bool = False
     _has_negatives: bool = False
     _is_unsigned: bool = False
@@ -52,16 +53,16 @@ class Storage:
     _scale: int = 0
     _least_scale: int = _LARGEST_PRECISION
     _zeros_scale: int = 0
-    """The longest fraction that ends in a zero of its own."""
+    """The most decimal places of any value that ends in a zero."""
     _has_nanoseconds: bool = False
     _has_distant_years: bool = False
     _usual: str | None = None
-    """The shape of decimals that would change nothing, if there is one."""
+    """A regular expression for decimals that cannot change the type, if there is one."""
 
     def see(self, column: Column, *, is_typed: bool = True) -> None:
         values, logical = column.values, column.field.type
         if is_typed and not (self.is_typed and column.field == self.field):
-            self.field = united(self.field, column.field) if self.is_typed else column.field
+            self.field = merge_fields(self.field, column.field) if self.is_typed else column.field
             self.is_typed = True
         if values.null_count():
             self.allow_nulls()
@@ -117,7 +118,7 @@ class Storage:
 
     @property
     def is_settled(self) -> bool:
-        """Whether values stored now can be had back as they came, should later ones not fit."""
+        """Whether rows written now could be read back exactly, if later rows change the type."""
         return self.field.type is not Type.DECIMAL or self.field.scale is not None
 
     def arrow_field(self) -> pa.Field:
@@ -152,7 +153,8 @@ class Storage:
 
     def _decimal_type(self) -> pa.DataType:
         if self.field.scale is None and self._zeros_scale > self._least_scale:
-            return pa.string()  # padded alike, 1.5 and 2.50 could not both be had back
+            # With one scale for the column, 1.5 and 2.50 could not both be read back as written.
+            return pa.string()
         scale = max(self._scale, self.field.scale or 0)
         for precision in (self.field.precision or 0, _LARGEST_PRECISION):
             if self._whole_digits + scale <= precision <= _LARGEST_PRECISION:
@@ -161,7 +163,7 @@ class Storage:
 
 
 def stored(values: pl.Series, field: Field, kind: pa.DataType) -> pa.Array:
-    """Convert values that the storage has seen."""
+    """Convert values to the Arrow type that their column's `ColumnProfile` chose."""
     if pa.types.is_null(kind):
         return pa.nulls(len(values))
     if kind == pa.uuid():
@@ -175,7 +177,7 @@ def stored(values: pl.Series, field: Field, kind: pa.DataType) -> pa.Array:
 
 
 def _decimals(whole_digits: int, scale: int) -> str:
-    """The shape of numbers with just this scale. There is no -0."""
+    """Return a regular expression for decimals of exactly this scale, other than -0."""
     whole = f"-?[1-9][0-9]{{0,{whole_digits - 1}}}"
     if not scale:
         return f"0|{whole}"

@@ -1,7 +1,8 @@
-"""Rows to one Parquet file.
+"""Writing rows to one Parquet file.
 
-A column's type is known only after its last value. So rows go to a draft, in the types that the
-first batch needed. That is nearly always the file; otherwise all rows are written again.
+A column's type is known only after its last value. So rows go to a draft file, in the types that
+the first batch needed. Nearly always those types hold, and the draft is copied to the output.
+Otherwise the later rows are spooled, and all rows are written again at the end.
 """
 
 import shutil
@@ -15,9 +16,9 @@ import pyarrow.parquet as pq
 from rowmill import BadRowError, Batch, Context, Field, RunError, Schema, Writer
 from rowmill.toolkit import Column, Spool
 from rowmill_files import CHUNK_BYTES, scratch_file
-from rowmill_parquet.fields import conformed
+from rowmill_parquet.fields import convert_to_field
 from rowmill_parquet.reading import ParquetReader
-from rowmill_parquet.storage import Storage, stored
+from rowmill_parquet.storage import ColumnProfile, stored
 
 _GROUP_ROWS: Final = 120_000
 _GROUP_BYTES: Final = 24 * 2**20
@@ -27,15 +28,15 @@ _NATIVE_IF_REGULAR: Final = ("decimal", "date", "time", "timestamp", "timestampt
 class _RowGroups:
     """Writes Parquet in fixed types."""
 
-    def __init__(self, stream: BinaryIO, storages: Collection[Storage]) -> None:
-        self._fields = [storage.field for storage in storages]
-        self.schema = pa.schema([storage.arrow_field() for storage in storages])
+    def __init__(self, stream: BinaryIO, profiles: Collection[ColumnProfile]) -> None:
+        self._fields = [profile.field for profile in profiles]
+        self.schema = pa.schema([profile.arrow_field() for profile in profiles])
         self._writer = pq.ParquetWriter(
             stream,
             self.schema,
             compression="snappy",
             store_decimal_as_integer=True,
-            use_dictionary=[storage.field.name for storage in storages if storage.repeats],
+            use_dictionary=[profile.field.name for profile in profiles if profile.repeats],
             write_page_checksum=True,
         )
         self._waiting: list[pa.RecordBatch] = []
@@ -44,7 +45,7 @@ class _RowGroups:
     def write(self, rows: int, columns: Sequence[Column]) -> None:
         by_name = {column.field.name: column for column in columns}
         arrays = [
-            stored(conformed(by_name.get(field.name), field, rows), field, kind)
+            stored(convert_to_field(by_name.get(field.name), field, rows), field, kind)
             for field, kind in zip(self._fields, self.schema.types, strict=True)
         ]
         self._waiting.append(pa.RecordBatch.from_arrays(arrays, schema=self.schema))
@@ -74,7 +75,7 @@ class Encoder(Writer):
         self._table = schema.table
         self._context = context
         self._is_open = schema.open
-        self._storages = {} if schema.open else {f.name: Storage(f) for f in schema.fields}
+        self._profiles = {} if schema.open else {f.name: ColumnProfile(f) for f in schema.fields}
         self._rows = 0
         self._scratch = scratch_file(stream)
         self._draft: _RowGroups | None = None
@@ -90,20 +91,20 @@ class Encoder(Writer):
         for columns in file.columns():
             self._write(len(columns[0].values), columns, file.untyped)
         for field in file.fields:
-            if field.name not in self._storages:
+            if field.name not in self._profiles:
                 self._add(field, is_typed=field.name not in file.untyped)
 
     def _write(self, rows: int, columns: list[Column], untyped: Collection[str]) -> None:
-        for name in self._storages.keys() - {column.field.name for column in columns}:
-            self._storages[name].allow_nulls()
+        for name in self._profiles.keys() - {column.field.name for column in columns}:
+            self._profiles[name].allow_nulls()
         for column in columns:
             is_typed = column.field.name not in untyped
-            if column.field.name not in self._storages:
+            if column.field.name not in self._profiles:
                 self._add(column.field, is_typed=is_typed)
-            self._storages[column.field.name].see(column, is_typed=is_typed)
-        storages = self._storages.values()
-        if not self._rows and not self._is_open and all(each.is_settled for each in storages):
-            self._draft = _RowGroups(self._scratch, storages)
+            self._profiles[column.field.name].see(column, is_typed=is_typed)
+        profiles = self._profiles.values()
+        if not self._rows and not self._is_open and all(each.is_settled for each in profiles):
+            self._draft = _RowGroups(self._scratch, profiles)
         self._rows += rows
         if self._draft and self._draft_holds():
             self._draft.write(rows, columns)
@@ -111,12 +112,12 @@ class Encoder(Writer):
             self._spool.add((rows, columns))
 
     def _add(self, field: Field, *, is_typed: bool) -> None:
-        self._storages[field.name] = Storage(field, is_typed)
+        self._profiles[field.name] = ColumnProfile(field, is_typed)
         if self._rows:
-            self._storages[field.name].allow_nulls()
+            self._profiles[field.name].allow_nulls()
 
     def finish(self) -> None:
-        if self._rows and not self._storages:
+        if self._rows and not self._profiles:
             raise RunError(f"the rows of {self._table} have no fields, which Parquet cannot store")
         if self._draft:
             self._draft.close()
@@ -125,15 +126,15 @@ class Encoder(Writer):
             shutil.copyfileobj(self._scratch, self._stream, CHUNK_BYTES)
         else:
             self._rewrite()
-        for name, storage in self._storages.items():
+        for name, profile in self._profiles.items():
             if (
-                storage.field.type in _NATIVE_IF_REGULAR
-                and storage.arrow_field().type == pa.string()
+                profile.field.type in _NATIVE_IF_REGULAR
+                and profile.arrow_field().type == pa.string()
             ):
-                is_unscaled = storage.field.type == "decimal" and storage.field.scale is None
+                is_unscaled = profile.field.type == "decimal" and profile.field.scale is None
                 self._context.note(
                     f"{self._table}: column {name!r} is stored as text, since Parquet's "
-                    f"{storage.field.type} cannot hold all its values"
+                    f"{profile.field.type} cannot hold all its values"
                     + (" with their digits; a cast step can set a 'scale'" if is_unscaled else "")
                 )
         self.abort()
@@ -147,7 +148,7 @@ class Encoder(Writer):
             self._spool.close()
 
     def _draft_holds(self) -> bool:
-        needed = pa.schema([storage.arrow_field() for storage in self._storages.values()])
+        needed = pa.schema([profile.arrow_field() for profile in self._profiles.values()])
         return bool(
             self._draft
             and not self._spool
@@ -156,7 +157,7 @@ class Encoder(Writer):
 
     def _rewrite(self) -> None:
         drafted = ParquetReader(self._scratch, "the draft").columns() if self._draft else ()
-        self._draft = final = _RowGroups(self._stream, self._storages.values())
+        self._draft = final = _RowGroups(self._stream, self._profiles.values())
         for columns in drafted:
             final.write(len(columns[0].values), columns)
         for rows, columns in self._spool:
