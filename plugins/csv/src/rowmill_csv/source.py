@@ -40,10 +40,10 @@ class CsvSource(GridSource):
     """
 
     separator: str | None = option(
-        "One character, or tab. Commas, semicolons, tabs and bars need no naming.", default=None
+        "One character, or tab. Commas, semicolons, tabs and bars are detected.", default=None
     )
     encoding: str | None = option(
-        "Such as cp1250. UTF-8, UTF-16 and Windows-1252 need no naming.", default=None
+        "Such as cp1250. UTF-8, UTF-16 and Windows-1252 are detected.", default=None
     )
     unescape_formulas: bool = option(
         "Remove the apostrophe that the csv destination puts before a formula.", default=False

@@ -198,7 +198,7 @@ class DltLoad(Load):
             self.abort()
 
     def _empty_staging(self, pipeline: dlt.Pipeline) -> None:
-        """Empty the staging tables, where dlt leaves the rows of a failed load or an earlier mode."""
+        """Empty the staging tables, where dlt leaves rows after a failure or a change of mode."""
         stored = self._stored(pipeline)
         # Only this client uses the staging dataset's name that `own_pipeline` sets.
         client = pipeline.destination_client()

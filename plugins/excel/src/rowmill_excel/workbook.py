@@ -61,7 +61,7 @@ class Sheet:
                 yield Record(line, cells)
 
     def _uncomputed(self, line: int, row: Any) -> str | None:
-        """Return the address of a formula without a saved result, which would look like no value."""
+        """Return the address of a formula without a saved result, which would read as empty."""
         blank = [
             at
             for at, cell in enumerate(row)

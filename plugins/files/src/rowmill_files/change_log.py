@@ -46,7 +46,7 @@ class LogWriter(Writer):
         if batch.is_columnar and not any(mark.unchanged for mark in marks or ()):
             nulls = pl.repeat(None, len(batch), dtype=pl.String, eager=True)
             operations = (
-                pl.FileSeries(values=[mark.op.value for mark in marks], dtype=pl.String)
+                pl.Series(values=[mark.op.value for mark in marks], dtype=pl.String)
                 if marks
                 else nulls.fill_null(Op.SNAPSHOT.value)
             )

@@ -74,8 +74,8 @@ class FolderCheckpoint(CheckpointStore):
         saved = self.find_in(current)
         if self._was_read and (saved.text if saved else None) != self._expected:
             raise RunError(
-                f"another run of this job wrote to {paths.display_name(self._folder.path)} meanwhile, "
-                "so this one published nothing; run the job from one place at a time"
+                f"another run of this job wrote to {paths.display_name(self._folder.path)} "
+                "meanwhile, so this one published nothing; run the job from one place at a time"
             )
         gone = {(series.job, move.table) for move in moves for series in move.replaced}
         checkpoints = [

@@ -49,9 +49,8 @@ class JsonlSource(FileSource):
     ) -> Iterator[Batch]:
         chunks = utf8_chunks(stream, self.encoding, file.name, json.detect_encoding)
         pieces = split_records(chunks, file.name, file.suffix)
-        for found in (
-            pieces if file.pipe else join_short_runs(pieces)
-        ):  # a pipe's rows are not held up
+        # Waiting to join runs would delay the rows of a slow pipe.
+        for found in pieces if file.pipe else join_short_runs(pieces):
             yield from self.batches(found, file.name, schema, context)
 
     def batches(
