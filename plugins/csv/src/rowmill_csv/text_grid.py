@@ -156,6 +156,10 @@ class TextGrid(Grid):
             return record.line, "this is a Markdown code fence; remove it"
         if found > width and not any(record.cells[width:]) and self.header.has_trailing_separator:
             return Record(record.line, record.cells[:width])
-        remedy = "put values that hold the separator in quotes" if found > width else "fill it up"
+        remedy = (
+            "put values that hold the separator in quotes"
+            if found > width
+            else "add the missing fields"
+        )
         problem = f"the row has {found} field(s) where the header has {width}"
         return record.line, f"{problem}; {remedy}, or check 'separator' and 'header_line'"

@@ -173,7 +173,7 @@ class _NewFilesReader(_FileReader):
         return new
 
     def position(self) -> Any:
-        """Return the position of each pass in lock. Further calls repeat the last one."""
+        """Return the position of each pass in turn. Further calls repeat the last one."""
         return self._positions.popleft() if len(self._positions) > 1 else self._positions[0]
 
     def describe(self, position: Any) -> Mapping[str, str]:
