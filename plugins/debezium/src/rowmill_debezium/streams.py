@@ -138,7 +138,7 @@ class Streams(Input):
     def _require_whole(self, name: str, extent: _Extent, last_id: str, count: int) -> None:
         if extent.has_lost(last_id, count):
             raise RunError(
-                f"the stream {name} lost events before they were read, as by trimming; "
+                f"the stream {name} lost events before they were read, perhaps by trimming; "
                 f"have Debezium take a new snapshot, and {RESET_ADVICE}"
             )
 

@@ -63,7 +63,9 @@ class PythonStep(rowmill.Transform):
             function = load_function(reference, directory)
             edition = file_digest(reference, directory)
             if vars(self).setdefault("_edition", edition) != edition:
-                raise JobError(f"the file of {reference} differs from the run's; make it the same")
+                raise JobError(
+                    f"the file of {reference} differs from the run's; copy it to every worker"
+                )
             vars(self)["_loaded"] = function
         return cast(Callable[..., Any], vars(self)["_loaded"])
 

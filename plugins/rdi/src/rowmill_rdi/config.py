@@ -46,7 +46,7 @@ class Processors:
 
 
 @component
-class Table:
+class TableSettings:
     columns: tuple[str, ...] | None = option("The only columns to copy.", default=None)
     keys: tuple[str, ...] | None = option("The columns that identify a row.", default=None)
     snapshot_sql: str | None = option("A SELECT that gives its rows.", default=None)
@@ -61,7 +61,7 @@ class SourceConfig:
     """The options of the `sql` source."""
     has_schemas: bool
     is_snapshot_only: bool
-    tables: Mapping[str, Table]
+    tables: Mapping[str, TableSettings]
     encodings: Encodings
 
 
@@ -181,12 +181,12 @@ def _encodings(properties: Mapping[str, Any], builder: Builder) -> Encodings:
     return Encodings(**modes)
 
 
-def _tables(given: Any, builder: Builder) -> dict[str, Table]:
+def _tables(given: Any, builder: Builder) -> dict[str, TableSettings]:
     if isinstance(given, list):
-        return dict.fromkeys(builder.convert(given, tuple[str, ...]), Table())
+        return dict.fromkeys(builder.convert(given, tuple[str, ...]), TableSettings())
     problems, tables = Problems(), {}
     for name, entry in as_mapping(given).items():
         with problems.at(name, prefix=f"table {name}: "):
-            tables[name] = builder.convert(dict(as_mapping(entry)), Table)
+            tables[name] = builder.convert(dict(as_mapping(entry)), TableSettings)
     problems.raise_any()
     return tables

@@ -9,7 +9,7 @@ import attrs
 
 from rowmill import Batch, Context, Field, JobError, Schema, Step, Transform, Type, did_you_mean
 from rowmill.toolkit import Column, blaming
-from rowmill_rdi.config import Table
+from rowmill_rdi.config import TableSettings
 from rowmill_rdi.encodings import Encoder
 from rowmill_rdi.selection import Router, bare_name
 
@@ -69,7 +69,7 @@ class Intake(Transform):
         }
         return _Intake(narrowed, encoders, self.usage[jobs[0]] if jobs else ValueUsage())
 
-    def _settings(self, schema: Schema) -> Table:
+    def _settings(self, schema: Schema) -> TableSettings:
         """Find the table's entry as the source found the table: exactly, or else in any case."""
         tables, bare = self.router.source.tables, bare_name(schema)
         names = (f"{schema.namespace}.{bare}", bare)
@@ -77,10 +77,10 @@ class Intake(Transform):
         found = [*map(tables.get, names), *(folded.get(name.casefold()) for name in names)]
         if tables and not any(found) and self.protects:
             raise JobError(f"spell the table {names[0]} in 'tables' as the database does")
-        return next(filter(None, found), Table())
+        return next(filter(None, found), TableSettings())
 
 
-def _narrowed(schema: Schema, table: Table) -> Schema:
+def _narrowed(schema: Schema, table: TableSettings) -> Schema:
     folded = {name.casefold(): name for name in schema.names}
 
     def column(name: str) -> str:

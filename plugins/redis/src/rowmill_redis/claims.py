@@ -8,8 +8,8 @@ from typing import Final
 
 import attrs
 
-from rowmill import JobError, RunError
-from rowmill.toolkit import FieldPath
+from rowmill import JobError
+from rowmill.toolkit import FieldPath, read_versioned
 from rowmill_redis.checkpoints import CHECKPOINTS_KEY
 from rowmill_redis.client import Client
 from rowmill_redis.connection import ErrorReply
@@ -47,15 +47,8 @@ class Claim:
 
     @classmethod
     def decode(cls, text: bytes) -> "Claim":
-        try:
-            members = json.loads(text)
-            if members.pop("version") > _VERSION:
-                raise RunError("a claim on keys was written by a newer rowmill; upgrade this one")
-            shapes = (KeyPattern(a, b, c, d and tuple(d)) for a, b, c, d in members["shapes"])
-            fields = frozenset(map(tuple, members["fields"]))
-            return cls(**members | {"shapes": tuple(shapes), "fields": fields})
-        except (ValueError, TypeError, KeyError, AttributeError):
-            raise RunError(f"a claim in {CLAIMS_KEY.decode()} is damaged; delete it") from None
+        name = f"a claim in {CLAIMS_KEY.decode()}"
+        return read_versioned(text, cls, _VERSION, name=name, remedy="delete it")
 
     def overlaps(self, other: "Claim") -> bool:
         return any(mine.overlaps(theirs) for mine in self.shapes for theirs in other.shapes)

@@ -228,5 +228,7 @@ class Stream(Layout):
     def put(self, place: Place, row: Row, mark: Mark) -> list[Command]:
         pairs, _ = self._fields(row, mark)
         if "op_code" in pairs[::2]:
-            raise BadRowError("a stream entry has a field 'op_code' of its own; rename the row's")
+            raise BadRowError(
+                "a stream entry has a field 'op_code' of its own; rename the row's field"
+            )
         return [("XADD", place.key, "*", *pairs, "op_code", _OP_CODES[mark.op])]

@@ -81,7 +81,10 @@ class RedisLoad(Load):
     def check_worker(self) -> None:
         with self._pool.client() as client:
             if self._servers and self._servers.isdisjoint(_servers(client)):
-                raise JobError("'url' leads to another Redis there; name one for every worker")
+                raise JobError(
+                    "'url' leads to a different Redis on this worker; "
+                    "name one that every worker can reach"
+                )
 
     def collect(self, receipt: Receipt) -> None:
         table, scope, digests, marks, seen_fields, samples = receipt
@@ -127,7 +130,10 @@ class RedisLoad(Load):
 
     def start(self, start: Start, *, reconciles: bool) -> None:
         if reconciles:
-            raise JobError("Redis cannot tell which keys were this job's; follow the source's log")
+            raise JobError(
+                "'deletes: reconcile' is not supported, since Redis cannot tell which keys were "
+                "this job's; follow the source's log"
+            )
         self._start = start
         self._keyspace.start(start)
 
