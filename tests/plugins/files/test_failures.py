@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import shutil
 import subprocess
 import time
@@ -48,11 +47,6 @@ def contents():
     return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
-def undated(files):
-    """Leave out the time of the commit, which a folder's manifest records."""
-    return {path: data and re.sub(rb"saved_at[^Z]*Z", b"", data) for path, data in files.items()}
-
-
 @pytest.mark.parametrize("mode", ["replace", "append"])
 @pytest.mark.parametrize("path", ["o.jsonl", "o.jsonl.gz", "o", "new/o.jsonl", "new/o"])
 def test_a_failed_run_changes_nothing(path, mode):
@@ -87,7 +81,7 @@ def test_a_killed_run_changes_nothing_and_the_next_cleans_up(path):
     assert before.items() < contents().items()
     assert back(path) == [0]
     write(path, [{"n": 0}])
-    assert undated(contents()) == undated(before)
+    assert contents() == before
 
 
 @pytest.mark.parametrize(("mode", "new"), [("replace", [3]), ("append", [1, 2, 3])])

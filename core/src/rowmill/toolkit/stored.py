@@ -31,10 +31,9 @@ def read_versioned(
     message calls the state `name`, and ends in `remedy` if it is damaged.
     """
     try:
-        if isinstance(stored, str | bytes):
-            stored = msgspec.json.decode(stored)
-        if msgspec.convert(stored, _Versioned).version > newest:
+        text = stored if isinstance(stored, str | bytes) else msgspec.json.encode(stored)
+        if msgspec.json.decode(text, type=_Versioned).version > newest:
             raise error(f"{name} was written by a newer rowmill; upgrade this one")
-        return msgspec.json.decode(msgspec.json.encode(stored), type=kind)
+        return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         raise error(f"{name} is damaged; {remedy}") from None

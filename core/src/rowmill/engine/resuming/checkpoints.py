@@ -231,7 +231,9 @@ class Checkpoints:
             guard_states=plan.guards.saved_states() if is_committed else self.guard_states,
         )
         if not self._resumes:
-            return checkpoint
+            # It keeps its first time, so that a repeated full load leaves its output as it was.
+            saved = self._saved[output] or checkpoint
+            return msgspec.structs.replace(checkpoint, saved_at=saved.saved_at)
         return msgspec.structs.replace(
             checkpoint,
             start=Start.RESUME if is_committed else self.start(output),
