@@ -4,6 +4,7 @@ import ast
 import re
 import tomllib
 from configparser import ConfigParser
+from importlib import import_module
 from importlib.util import resolve_name
 from inspect import ismodule
 
@@ -25,8 +26,8 @@ def names_used(source, package):
             case ast.ImportFrom(module=module, names=names, level=level):
                 base = resolve_name("." * level + (module or ""), package)
                 yield from ((node.lineno, f"{base}.{alias.name}") for alias in names)
-            case ast.Attribute(value=ast.Name(id="rowmill"), attr=attribute):
-                yield node.lineno, f"rowmill.{attribute}"
+            case ast.Attribute(value=ast.Name(id=name), attr=attribute) if "rowmill" in name:
+                yield node.lineno, f"{name}.{attribute}"
 
 
 def uses(member):
@@ -43,6 +44,11 @@ def is_public(parts):
         return not parts
     inner = getattr(rowmill, parts[0])
     return not (parts[1:] and ismodule(inner)) or parts[1] in inner.__all__
+
+
+def is_in_facade(parts):
+    package, *names = parts
+    return len(names) < 2 and set(names) <= set(getattr(import_module(package), "__all__", ()))
 
 
 def project(member):
@@ -92,6 +98,15 @@ class TestPlugin:
             f"{file}:{line} imports {'.'.join(name)}"
             for file, line, name in uses(plugin)
             if name[0].startswith("rowmill_") and name[0] not in allowed
+        ]
+        assert wrong == []
+
+    def test_imports_other_plugins_only_by_their_facades(self, plugin):
+        own = as_module(project(plugin)["name"])
+        wrong = [
+            f"{file}:{line} imports {'.'.join(name)}"
+            for file, line, name in uses(plugin)
+            if name[0].startswith("rowmill_") and name[0] != own and not is_in_facade(name)
         ]
         assert wrong == []
 
