@@ -4,7 +4,7 @@ import time
 import pytest
 
 import rowmill
-from rowmill_cdc_mysql.statements import Effect, Statement, Tables
+from rowmill_cdc_mysql.statements import Effect, FollowedTables, Statement
 from support import read_jsonl
 from support.binlog import cdc
 from support.following import eventually
@@ -175,5 +175,5 @@ def test_another_server_and_a_filtered_log(db):
     ],
 )
 def test_what_a_statement_does(sql, effect):
-    tables = Tables({("shop", "t"): "t"}, ignores_case=False)
+    tables = FollowedTables({("shop", "t"): "t"}, ignores_case=False)
     assert Statement(sql, "shop").effects(tables).get("t") is effect

@@ -269,7 +269,7 @@ def test_groups_of_digests_give_back_exactly_the_additions(rows, gone, new):
     chance = random.Random(rows)
     words = [chance.getrandbits(64) for _ in range(rows + new - 3)]
     before, added = words[:rows], words[rows:] + [words[rows - 1]] * 3
-    seen = digests.Seen.of(pl.Series("digest", before, pl.UInt64))
+    seen = digests.RowDigests.of(pl.Series("digest", before, pl.UInt64))
     found = seen.additions(pl.Series("digest", added + before[gone:], pl.UInt64))
     assert Counter(found) == Counter(added)
 

@@ -77,7 +77,7 @@ def _double(value: float) -> str:
 
 
 def _opaque(kind: int, content: bytes) -> bytes:
-    """A value of one of SQL's types."""
+    """Decode a JSON value that holds a SQL type, such as a decimal or a date."""
     if kind == _DECIMAL:
         return spelling.Decimals(content[0], content[1]).spell(content[2:])
     if kind == _VAR_STRING:

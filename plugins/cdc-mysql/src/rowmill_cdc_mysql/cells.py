@@ -12,7 +12,7 @@ from rowmill_cdc_mysql.charsets import Charsets
 from rowmill_cdc_mysql.table_map import BINARY_COLLATION, INTEGER_BYTES, LoggedColumn, Packing
 
 Read = Callable[[bytes, int], tuple[Any, int]]
-"""From an event and where a value starts, to the value and where it ends."""
+"""Takes an event and a value's offset, and returns the value and the offset after it."""
 
 _FIXED_BINARIES: Final = {
     ("uuid", 16): (Type.UUID, spelling.uuid),
@@ -32,7 +32,10 @@ class Cell(NamedTuple):
 
 
 def cell(column: LoggedColumn, field: Field | None, charsets: Charsets) -> Cell:
-    """`field` is the column as it is now, for what the log does not say; None if it is unwanted."""
+    """Return a column's decoder.
+
+    `field` supplies what the log omits, and is None for a skipped column.
+    """
     packing, size = column.packing, column.size
     declared = (field.source_type or "") if field else ""
     if packing in INTEGER_BYTES:

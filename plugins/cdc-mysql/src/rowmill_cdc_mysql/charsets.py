@@ -38,7 +38,7 @@ class Charsets:
         return {*_UTF8, *_WIDE, *(name for (name,) in self._fetch(_SINGLE_BYTE))}
 
     def to_utf8(self, collation: int) -> Recode | None:
-        """Return None if the text is UTF-8 already."""
+        """Return a converter to UTF-8, or None if the text is UTF-8 already."""
         if (name := self._names[collation]) in _UTF8:
             return None
         if name in _WIDE:

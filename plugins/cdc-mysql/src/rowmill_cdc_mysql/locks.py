@@ -1,4 +1,4 @@
-"""Holding up the writers of a MySQL server that never rests, for the instant of a snapshot."""
+"""Briefly locking out the writers of a busy MySQL server, to start a snapshot."""
 
 import re
 import time

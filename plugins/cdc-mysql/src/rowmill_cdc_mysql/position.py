@@ -9,12 +9,12 @@ from rowmill_cdc import Layout
 
 FORMAT_VERSION: Final = 1
 ALTERED: Final = "altered"
-"""The revision of a table whose rows may have changed unlogged."""
+"""Marks a table whose values may have changed with no log entry."""
 REPLACED: Final = "replaced"
-"""The revision of a table whose rows may also have gone unlogged."""
+"""Marks a table whose rows may also have been deleted with no log entry."""
 
 
-class Place(NamedTuple):
+class LogOffset(NamedTuple):
     """A place between two transactions. Places compare in the order of the log."""
 
     number: int
@@ -22,7 +22,7 @@ class Place(NamedTuple):
     file: str
 
     @classmethod
-    def of(cls, file: str, offset: int | str) -> "Place":
+    def of(cls, file: str, offset: int | str) -> "LogOffset":
         return cls(int(file.rpartition(".")[2]), int(offset), file)
 
 
@@ -40,8 +40,8 @@ class Position(msgspec.Struct, frozen=True, kw_only=True):
     """Digests of the names of XA transactions that are prepared, and touch no followed table."""
 
     @property
-    def place(self) -> Place:
-        return Place.of(self.file, self.offset)
+    def place(self) -> LogOffset:
+        return LogOffset.of(self.file, self.offset)
 
     @classmethod
     def decode(cls, stored: Any) -> "Position":

@@ -1,4 +1,4 @@
-"""Rounds: the log up to some place, and from a snapshot there the tables that need reading."""
+"""The `mysql_cdc` reader. Each round reads the log, and then any table that needs a snapshot."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,11 +13,11 @@ from rowmill import Batch, Context, Demand, Reader, RunError, TransientError
 from rowmill.toolkit import RESET_ADVICE, Next
 from rowmill_cdc import Layout, Reload, RoundClock, require
 from rowmill_cdc_mysql.charsets import Charsets
-from rowmill_cdc_mysql.position import ALTERED, REPLACED, Place, Position
-from rowmill_cdc_mysql.replay import Followed, Replay, next_transaction_time
+from rowmill_cdc_mysql.position import ALTERED, REPLACED, LogOffset, Position
+from rowmill_cdc_mysql.replay import Replay, ReplaySettings, next_transaction_time
 from rowmill_cdc_mysql.requirements import durability_risk, server_problems, table_problems
 from rowmill_cdc_mysql.server import Server, Snapshot
-from rowmill_cdc_mysql.statements import Tables
+from rowmill_cdc_mysql.statements import FollowedTables
 from rowmill_cdc_mysql.stream import Stream
 from rowmill_sql import Request, Selection, is_wildcard
 
@@ -47,7 +47,7 @@ class BinlogReader(Reader):
         self._last_read: _Pass | None = None
         self._clock = RoundClock()
         self._snapshot: Snapshot | None = None
-        self._end: Place | None = None
+        self._end: LogOffset | None = None
         self._replay: Replay | None = None
         self._resumes_from: Position | None = None
         """The position that the open replay continues."""
@@ -193,7 +193,7 @@ class BinlogReader(Reader):
         self._replay = Replay(self._stream_from(since), self._followed(), since.prepared)
         return self._replay
 
-    def _followed(self) -> Followed:
+    def _followed(self) -> ReplaySettings:
         server, request = self._server, self._request
         names = {
             (table.namespace or "", table.name): name
@@ -201,9 +201,11 @@ class BinlogReader(Reader):
             if (table := selection.table)
         }
         home = request.namespace or server.database or ""
-        return Followed(
+        return ReplaySettings(
             selections=self._selections,
-            tables=Tables(names, ignores_case=server.variables["lower_case_table_names"] != "0"),
+            tables=FollowedTables(
+                names, ignores_case=server.variables["lower_case_table_names"] != "0"
+            ),
             watched={name[:-2] or home for name in request.names if is_wildcard(name)},
             charsets=self._charsets,
             is_mariadb=server.catalog.is_mariadb,

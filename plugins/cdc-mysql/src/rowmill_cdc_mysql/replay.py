@@ -13,9 +13,9 @@ from rowmill.toolkit import BATCH_BYTES, RESET_ADVICE, Mark
 from rowmill_cdc import BEFORE, DELETE, INSERT, UPDATE, Gatherer, Reload, RoundClock, Share
 from rowmill_cdc_mysql import table_map
 from rowmill_cdc_mysql.charsets import Charsets
-from rowmill_cdc_mysql.position import Place
+from rowmill_cdc_mysql.position import LogOffset
 from rowmill_cdc_mysql.rows import Entry, PartialImageError, Unpacker, batch_of
-from rowmill_cdc_mysql.statements import Effect, Statement, Tables
+from rowmill_cdc_mysql.statements import Effect, FollowedTables, Statement
 from rowmill_cdc_mysql.stream import Stream
 from rowmill_sql import Selection
 
@@ -44,11 +44,11 @@ _MISREAD: Final = (LookupError, ValueError, struct.error, zlib.error)
 
 
 @attrs.frozen(kw_only=True)
-class Followed:
+class ReplaySettings:
     """What a replay needs to know of the job and the server."""
 
     selections: Mapping[str, Selection]
-    tables: Tables
+    tables: FollowedTables
     watched: set[str]
     """The databases whose new tables join the job."""
     charsets: Charsets
@@ -57,17 +57,19 @@ class Followed:
 
 
 class Replay:
-    """It goes on from round to round, for as long as its stream does."""
+    """Turns a stream's events into batches. It lasts as long as its stream, over many rounds."""
 
-    def __init__(self, stream: Stream, followed: Followed, prepared: tuple[str, ...]) -> None:
+    def __init__(self, stream: Stream, followed: ReplaySettings, prepared: tuple[str, ...]) -> None:
         self.stream = stream
         self.prepared = dict.fromkeys(prepared)
         self.revised: dict[str, frozenset[str] | None] = {}
-        """The tables that changed in a way that the log does not spell out, each with the columns
-        that kept their values; None if rows may have gone."""
+        """The tables that DDL changed with no row events.
+
+        Each maps to the columns that kept their values, or to None if rows may have been deleted.
+        """
         self.outdates_plan = False
         self.reloads: Mapping[str, Reload] = {}
-        """The tables that a snapshot follows for."""
+        """The tables that will be read from a snapshot after this part of the log."""
         self._followed = followed
         self._gatherer = Gatherer[Entry](
             followed.selections, lambda name, held: [batch_of(followed.selections[name], held)]
@@ -78,8 +80,11 @@ class Replay:
         self._is_between = True
         self._has_begun = self._is_xa = False
 
-    def read(self, end: Place | None, clock: RoundClock, *, is_firm: bool) -> Iterator[Batch]:
-        """Read up to `end`, or else for a round. Unless the end `is_firm`, a revision ends it."""
+    def read(self, end: LogOffset | None, clock: RoundClock, *, is_firm: bool) -> Iterator[Batch]:
+        """Read up to `end`, or else for one round.
+
+        DDL on a table ends it early, unless `is_firm`.
+        """
         stream, gatherer = self.stream, self._gatherer
         while True:
             wait = gatherer.patience() if stream.is_drained else None
@@ -158,7 +163,7 @@ class Replay:
         return None
 
     def _hold_rows(self, kind: int, stamp: int, body: bytes) -> bool:
-        """Say whether enough is held for a batch."""
+        """Buffer the rows of an event, and say whether there are enough for a batch."""
         if (unpacker := self._unpackers[body[:6]]) is None:
             return False
         name, marks = unpacker.schema.table, _ROWS[kind]
@@ -208,7 +213,7 @@ class Replay:
         return stamp, [DELETE if is_whole else _KEY_ONLY] * len(gone), gone
 
     def _statement(self, kind: int, body: bytes) -> list[str]:
-        """Return the tables that it truncates."""
+        """Process a statement event, and return the tables that it truncates."""
         start = (26 if kind == _LOAD else 13) + int.from_bytes(body[11:13], "little")
         database, text = body[start : start + body[8]], body[start + body[8] + 1 :]
         if text == b"BEGIN" or text.startswith(b"XA START"):
@@ -267,7 +272,7 @@ def _written_under(setting: str, table: str) -> RunError:
     )
 
 
-def next_transaction_time(stream: Stream, end: Place) -> int | None:
+def next_transaction_time(stream: Stream, end: LogOffset) -> int | None:
     """Return when the first transaction before `end` was logged, in seconds since 1970."""
     while stream.place < end:
         if (event := stream.next()) and event[0] in (_MARIADB_START, *_MYSQL_STARTS):

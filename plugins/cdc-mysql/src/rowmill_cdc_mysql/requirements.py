@@ -12,7 +12,7 @@ from rowmill_cdc_mysql.stream import DeniedError, Stream
 from rowmill_sql import Selection, mysql_quote
 
 _OLDEST_MYSQL: Final = (8, 0, 22)
-"""Earlier ones leave YEAR out of the list of unsigned columns, which shifts the others."""
+"""Earlier versions leave YEAR out of the list of unsigned columns, which shifts the others."""
 _SETTINGS: Final = {
     "binlog_format": ("ROW", "so the log may hold statements instead of rows"),
     "binlog_row_image": ("FULL", "so the log leaves out columns"),

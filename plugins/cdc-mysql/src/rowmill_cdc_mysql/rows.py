@@ -1,4 +1,4 @@
-"""From row events to a table's images, and from those to a batch."""
+"""Decoding row events into row images, and those into a batch."""
 
 from collections.abc import Sequence
 from typing import Any, Final
@@ -51,7 +51,8 @@ class Unpacker:
         self._steps: dict[bytes, _Steps] = {}
 
     def images(self, data: bytes, at: int, *, has_pairs: bool) -> list[Image]:
-        """Read from the bitmaps that say which columns the images have."""
+        """Decode an event's row images, starting at the bitmaps that say which columns they
+        have."""
         width = (len(self._cells) + 7) // 8
         layouts = []
         for _ in range(1 + has_pairs):

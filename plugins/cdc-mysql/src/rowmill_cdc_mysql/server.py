@@ -9,11 +9,11 @@ import pymysql
 
 from rowmill import Context, RunError, TransientError
 from rowmill_cdc_mysql.locks import MOST_TABLES, holding, possible_locks
-from rowmill_cdc_mysql.position import Place
+from rowmill_cdc_mysql.position import LogOffset
 from rowmill_sql import Failure, MysqlSession, Request, find_tables
 
 _SEARCH_SECONDS: Final = (2, 4, 8, 16)
-"""How long it looks for a moment without commits, before each attempt at a lock."""
+"""The seconds to search for a moment without commits, before each attempt to take a lock."""
 _LOCK_SECONDS: Final = 300
 _DENIED, _LOCK_TIMEOUT = "1227", "1205"
 _START: Final = "START TRANSACTION WITH CONSISTENT SNAPSHOT"
@@ -27,7 +27,7 @@ class RefusedError(RunError):
 
 
 class Server(MysqlSession):
-    """A session that outlives its snapshot."""
+    """A session for questions about the server and its log, which stays open between snapshots."""
 
     def begin(self, request: Request) -> None:
         self.fetch(f"SET lock_wait_timeout = {_LOCK_SECONDS}")
@@ -76,20 +76,20 @@ class Server(MysqlSession):
             raise RunError("the server's binary log is off; run 'rowmill check'")
         return rows[0][:4]
 
-    def log_end(self) -> Place:
-        return Place.of(*self.log_status()[:2])
+    def log_end(self) -> LogOffset:
+        return LogOffset.of(*self.log_status()[:2])
 
-    def bytes_after(self, place: Place) -> int:
-        ends = [Place.of(*row[:2]) for row in self.fetch("SHOW BINARY LOGS")]
+    def bytes_after(self, place: LogOffset) -> int:
+        ends = [LogOffset.of(*row[:2]) for row in self.fetch("SHOW BINARY LOGS")]
         return sum(end.offset for end in ends if end >= place) - place.offset
 
 
 class Snapshot(Server):
-    """After `plan`, it sees exactly the transactions that the log has before `place`."""
+    """A snapshot that, after `plan`, holds exactly the transactions logged before `place`."""
 
-    place: Place
+    place: LogOffset
 
-    def __init__(self, url: str, context: Context, earliest: Place | None) -> None:
+    def __init__(self, url: str, context: Context, earliest: LogOffset | None) -> None:
         super().__init__(url, context)
         self._earliest = earliest
 
@@ -110,7 +110,7 @@ class Snapshot(Server):
             f"PROCESS or, for up to {MOST_TABLES} tables, LOCK TABLES"
         )
 
-    def _settles_at(self, place: Place | None) -> bool:
+    def _settles_at(self, place: LogOffset | None) -> bool:
         # A replica may be sent a transaction a moment before it shows in the tables.
         if place is None or (self._earliest and place < self._earliest):
             self.fetch("ROLLBACK")
@@ -118,12 +118,12 @@ class Snapshot(Server):
         self.place = place
         return True
 
-    def _ask(self) -> Place:
+    def _ask(self) -> LogOffset:
         self.fetch(_START)
         status = dict(self.fetch("SHOW STATUS LIKE 'Binlog_snapshot_%'"))
-        return Place.of(status["Binlog_snapshot_file"], status["Binlog_snapshot_position"])
+        return LogOffset.of(status["Binlog_snapshot_file"], status["Binlog_snapshot_position"])
 
-    def _at_rest(self) -> Place | None:
+    def _at_rest(self) -> LogOffset | None:
         """Take the snapshot with no lock, and return its place if that is certain.
 
         A commit is logged first and shows later, and meanwhile it owns a GTID or counts as
@@ -135,10 +135,13 @@ class Snapshot(Server):
             status, _ANONYMOUS, "SELECT @@global.gtid_owned", _START, status
         )
         is_committing = owned or [count for _, count in anonymous] != ["0"]
-        return None if is_committing or before[:2] != after[:2] else Place.of(*after[:2])
+        return None if is_committing or before[:2] != after[:2] else LogOffset.of(*after[:2])
 
     def _at_once(self, *statements: str) -> list[Any]:
-        """Return each one's rows. With no round trips between them, a short pause is enough."""
+        """Run statements in one round trip, so that a short gap in commits suffices.
+
+        Return their rows.
+        """
         self.connection.allow_multiple_statements(allowed=True)
         with self.connection.cursor() as cursor:
             cursor.execute("; ".join(statements))
@@ -148,7 +151,7 @@ class Snapshot(Server):
         self.connection.allow_multiple_statements(allowed=False)
         return results
 
-    def _under_lock(self, request: Request) -> Place | None:
+    def _under_lock(self, request: Request) -> LogOffset | None:
         tables = [*map(self.qualified, find_tables(request, self.list_tables).values())]
         for locks in possible_locks(self.catalog, tables):
             with holding(self.arguments, locks) as is_held:

@@ -39,7 +39,7 @@ class Effect(Enum):
 
 
 class Statement:
-    """It is not parsed in full. Where that leaves doubt, a table counts as affected."""
+    """A logged SQL statement. It is not parsed in full, so in doubt a table counts as affected."""
 
     def __init__(self, text: str, database: str) -> None:
         tokens = [token for token in _TOKEN.findall(text) if token]
@@ -77,7 +77,7 @@ class Statement:
             and any(database in databases for (database, _), _ in self._names(self._object_at))
         )
 
-    def effects(self, tables: "Tables") -> Mapping[str, Effect]:
+    def effects(self, tables: "FollowedTables") -> Mapping[str, Effect]:
         verb, start = self._verb, self._past_modifiers(self._object_at + 1)
         if verb == "TRUNCATE":
             name, _ = next(self._names(1 + (self._object == "TABLE")))
@@ -108,7 +108,8 @@ class Statement:
         return dict.fromkeys(first if "DROP" in rest else (), Effect.REDEFINED)
 
     def columns_given_values(self) -> set[str]:
-        """For an ALTER: return all that may name a column which it fills anew, in capitals."""
+        """For an ALTER, return in upper case every word that may name a column that gets new
+        values."""
         _, end = next(self._names(self._past_modifiers(self._object_at + 1)))
         names: set[str] = set()
         for words in _clauses(self._words[end:]):
@@ -118,7 +119,7 @@ class Statement:
         return names
 
 
-class Tables:
+class FollowedTables:
     """The followed tables, by the names that the server has for them."""
 
     def __init__(self, names: Mapping[Name, str], *, ignores_case: bool) -> None:

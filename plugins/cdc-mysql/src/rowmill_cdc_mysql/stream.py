@@ -10,7 +10,7 @@ import pymysql
 
 from rowmill import RunError, TransientError
 from rowmill.toolkit import RESET_ADVICE
-from rowmill_cdc_mysql.position import Place
+from rowmill_cdc_mysql.position import LogOffset
 from rowmill_sql import MYSQL_SETTINGS, mysql_connect
 
 _HEADER: Final = struct.Struct("<IBIIIH")
@@ -42,7 +42,7 @@ class DeniedError(RunError):
 class Stream:
     """One connection, read from a place onwards."""
 
-    def __init__(self, arguments: dict[str, Any], start: Place) -> None:
+    def __init__(self, arguments: dict[str, Any], start: LogOffset) -> None:
         self._number, self._offset, self._file = start
         self.file_created = 0
         self._has_checksums = False
@@ -56,7 +56,7 @@ class Stream:
             self.close()
             raise
 
-    def _request(self, start: Place) -> None:
+    def _request(self, start: LogOffset) -> None:
         # A server drops the earlier of two replicas with one id, so each connection draws its own.
         replica_id = 2**31 + secrets.randbelow(2**31)
         request = struct.pack("<IHI", start.offset, 0, replica_id) + start.file.encode()
@@ -67,13 +67,13 @@ class Stream:
             raise _lost(str(error)) from None
 
     @property
-    def place(self) -> Place:
-        """Where the last event ended."""
-        return Place(self._number, self._offset, self._file)
+    def place(self) -> LogOffset:
+        """The position in the log at which the last event ended."""
+        return LogOffset(self._number, self._offset, self._file)
 
     @property
     def can_resume(self) -> bool:
-        """A huge transaction ends beyond any offset that can be asked for; a new file follows."""
+        """Whether a new stream can start here. It cannot past 4 GB, until the next file begins."""
         return self._offset < _OFFSET_LIMIT and self.file_created > 0
 
     @property
@@ -110,10 +110,13 @@ class Stream:
         return kind, stamp, flags, body
 
     def _rotate(self, packet: bytes) -> None:
-        """It may come before the event that says whether there are checksums."""
+        """Move to the next file.
+
+        This event may precede the one that says whether there are checksums.
+        """
         has_checksum = crc32(packet[1:]) == _CRC_OF_WHOLE_EVENT
         body = packet[1 + _HEADER.size : -_CRC_BYTES if has_checksum else None]
-        place = Place.of(body[8:].decode(), int.from_bytes(body[:8], "little"))
+        place = LogOffset.of(body[8:].decode(), int.from_bytes(body[:8], "little"))
         self._number, self._offset, self._file = place
         self.file_created = 0
 

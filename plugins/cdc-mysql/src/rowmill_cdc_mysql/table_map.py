@@ -84,7 +84,7 @@ def table_name(body: bytes) -> tuple[str, str, Cursor]:
 
 
 def columns(cursor: Cursor, *, is_mariadb: bool) -> list[LoggedColumn]:
-    """Raise ValueError for a type that is not known."""
+    """Read a table map's columns. Raise ValueError for an unknown type."""
     packings, sizes = cursor.text(), Cursor(cursor.text())
     found = [_column(Packing(packing), sizes) for packing in packings]
     cursor.take((len(found) + 7) // 8)

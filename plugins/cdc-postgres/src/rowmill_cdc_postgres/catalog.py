@@ -87,13 +87,13 @@ class Attribute(NamedTuple):
         return dict(label.split() for label in self.labels or ())
 
 
-class Facts(NamedTuple):
+class CatalogEntry(NamedTuple):
     parts: list[Part]
     attributes: list[Attribute]
 
     @property
     def outline(self) -> object:
-        """What a plan depends on. The rest may change under it."""
+        """The part of the catalog that a plan depends on. The rest may change during a run."""
         return [part[:-1] for part in self.parts], [each[:-1] for each in self.attributes]
 
 
@@ -103,13 +103,13 @@ class Generated(NamedTuple):
 
 
 @attrs.frozen(slots=False)
-class Followed:
+class FollowedTable:
     """One selected table, as it was when the job was planned."""
 
     selection: Selection
     oid: int
     sql_name: str
-    facts: Facts
+    facts: CatalogEntry
     casts: dict[str, str]
     """Each column's type and collation, in SQL."""
     generated: dict[str, Generated]
@@ -150,8 +150,8 @@ class Followed:
         )
 
 
-def read_facts(server: Server, oids: Sequence[int]) -> dict[int, Facts]:
-    facts = {oid: Facts([], []) for oid in oids}
+def read_facts(server: Server, oids: Sequence[int]) -> dict[int, CatalogEntry]:
+    facts = {oid: CatalogEntry([], []) for oid in oids}
     for oid, *row in server.fetch(_PARTS, [list(oids)]):
         facts[oid].parts.append(Part(*row))
     for oid, *row in server.fetch(_COLUMNS, [list(oids)]):
@@ -164,7 +164,7 @@ def find_oids(server: Server, sql_names: Sequence[str]) -> list[int]:
     return [oid for (oid,) in rows]
 
 
-def describe(server: Server, selections: Sequence[Selection]) -> dict[str, Followed]:
+def describe(server: Server, selections: Sequence[Selection]) -> dict[str, FollowedTable]:
     names = [server.session.qualified(each.table) for each in selections if each.table]
     oids = find_oids(server, names)
     facts, tables = read_facts(server, oids), {}
@@ -176,5 +176,7 @@ def describe(server: Server, selections: Sequence[Selection]) -> dict[str, Follo
             if expression and name in selection.schema.by_name:
                 read = set(re.findall(r":varattno (\d+)", tree))
                 generated[name] = Generated(expression, [numbered[n] for n in sorted(read)])
-        tables[selection.name] = Followed(selection, oid, sql_name, facts[oid], casts, generated)
+        tables[selection.name] = FollowedTable(
+            selection, oid, sql_name, facts[oid], casts, generated
+        )
     return tables

@@ -9,7 +9,7 @@ import rowmill_cdc as cdc
 from rowmill import Batch, Op, Type, column_dtype
 from rowmill.toolkit import Mark
 from rowmill_cdc_postgres import pgoutput
-from rowmill_cdc_postgres.passes import Treatment
+from rowmill_cdc_postgres.passes import DecodingPlan
 from rowmill_cdc_postgres.pgoutput import Relation
 from rowmill_cdc_postgres.server import Server
 from rowmill_sql import SqlColumn
@@ -23,7 +23,9 @@ _PADDED_TEXT: Final = "{}::text"
 
 
 class Decoder:
-    def __init__(self, server: Server, relation: Relation, treatment: Treatment) -> None:
+    """Decodes the logged changes of one relation."""
+
+    def __init__(self, server: Server, relation: Relation, treatment: DecodingPlan) -> None:
         self._server, self._treatment = server, treatment
         self.table = table = treatment.table
         self.name, self.only_removals = table.schema.table, treatment.only_removals
@@ -109,7 +111,10 @@ class Decoder:
         texts: Mapping[str, pl.Series],
         images: pl.DataFrame,
     ) -> pl.Series:
-        """Its expression is immutable, so the server gives what it stored."""
+        """Have the server compute a generated column.
+
+        Its expression is immutable, so the value is the same.
+        """
         rows = (~images["is_old"] | self._has_old_rows).arg_true()
         typed = f"({expression})::{self.table.casts[name]}"
         values = self._evaluated(typed, {each: texts[each][rows] for each in inputs}, len(rows))

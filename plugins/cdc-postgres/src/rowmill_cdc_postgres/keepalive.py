@@ -1,4 +1,4 @@
-"""What speaks for a stream while its reader is busy with the outputs."""
+"""Keeping the replication stream alive while its reader is busy with the outputs."""
 
 import select
 import socket

@@ -9,7 +9,7 @@ from typing import Final
 from rowmill import Batch, RowmillError, TransientError
 from rowmill_cdc import GATHER_SECONDS, Gatherer, RoundClock
 from rowmill_cdc_postgres import pgoutput
-from rowmill_cdc_postgres.catalog import Followed
+from rowmill_cdc_postgres.catalog import FollowedTable
 from rowmill_cdc_postgres.decoding import Decoder
 from rowmill_cdc_postgres.passes import Pass
 from rowmill_cdc_postgres.pgoutput import BEGIN, COMMIT, DELETE, INSERT, KIND_AT, UPDATE, Relation
@@ -23,20 +23,22 @@ _BACKLOG_MICROSECONDS: Final = 250_000
 
 
 class Log:
+    """Reads a replication slot's stream, and yields its changes as batches."""
+
     def __init__(
         self,
         server: Server,
         slot: Slot,
         lsn: int,
         tables: list[str],
-        is_altered: Callable[[Sequence[Followed]], bool],
+        is_altered: Callable[[Sequence[FollowedTable]], bool],
     ) -> None:
         self._server, self._slot, self._is_altered = server, slot, is_altered
         self.lsn = lsn
         """Every commit before this has been yielded."""
         self.has_changes = self.wants_answer = False
         self.is_overtaken = False
-        """It stopped before a transaction that the plan is too old for."""
+        """Whether reading stopped before a transaction that needs the job to be planned again."""
         self._confirmed = self._last_held = 0
         self._gatherer = Gatherer(tables, self._batches)
         self._relations: dict[bytes, Relation] = {}
@@ -80,7 +82,7 @@ class Log:
         yield from gatherer.drain()
 
     def _wait_for_more(self, patience: float) -> bool:
-        """A backlog goes in full batches, while fresh changes must not wait for one to fill."""
+        """Wait for more changes: longer in a backlog, to fill batches, than when they are fresh."""
         (sent,) = pgoutput.read_sending_time(self._last_change)
         if sent - self._time > _BACKLOG_MICROSECONDS:
             patience = GATHER_SECONDS
@@ -89,7 +91,10 @@ class Log:
     def _arrived(
         self, current: Pass, end: float, is_late: bool, *, can_stop: bool
     ) -> Generator[Batch, None, bool]:
-        """Take in the messages at hand. Return true if it stopped where the round may end."""
+        """Process the messages that have arrived.
+
+        Return true on reaching a point where the round may end.
+        """
         gatherer, decoders = self._gatherer, self._decoders
         for message in self._connection.messages():
             if message[0] == pgoutput.KEEPALIVE:
@@ -130,7 +135,8 @@ class Log:
         return False
 
     def _describe(self, current: Pass, message: bytes, *, can_stop: bool) -> bool:
-        """A relation is described again after any DDL. Return true if the round must end here."""
+        """Process a relation message, which follows any DDL. Return true if the round must end
+        here."""
         relation = self._relations[message[pgoutput.RELATION_ID]] = pgoutput.read_relation(message)
         self._decoders.pop(message[pgoutput.RELATION_ID], None)
         if tables := current.possible_owners(relation.oid):
@@ -171,5 +177,6 @@ class Log:
 
 
 def overtaken() -> TransientError:
-    """Give up a round, so that no output commits rows under a plan that they may not fit."""
+    """Return the error that abandons a round, so that no rows are committed under an outdated
+    plan."""
     return TransientError("a table was altered while its changes were read; run again")

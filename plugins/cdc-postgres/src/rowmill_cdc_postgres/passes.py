@@ -1,30 +1,30 @@
-"""One pass of a round: what a change in the log means to the outputs at one position."""
+"""One pass of a round: which logged changes and snapshots the outputs at one position need."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Final, NamedTuple
 
 from rowmill import Batch, Demand
 from rowmill_cdc import Reload, Share
-from rowmill_cdc_postgres.catalog import Attribute, Followed
-from rowmill_cdc_postgres.pgoutput import Relation, Sent
-from rowmill_cdc_postgres.position import Loaded, Position
+from rowmill_cdc_postgres.catalog import Attribute, FollowedTable
+from rowmill_cdc_postgres.pgoutput import LoggedColumn, Relation
+from rowmill_cdc_postgres.position import LoadedTable, Position
 
 # By oid, from narrow to wide: smallint, integer and bigint; varchar and text.
 _WIDENINGS: Final = {(21, 23), (21, 20), (23, 20), (1043, 25)}
 _VARCHAR: Final = 1043
 
 
-class Treatment(NamedTuple):
+class DecodingPlan(NamedTuple):
     """How a relation's changes are decoded."""
 
-    table: Followed
+    table: FollowedTable
     whole: bool
-    """Old rows must be whole."""
+    """Whether old rows must have all their columns."""
     only_removals: bool
     unreadable: frozenset[str]
     """The columns that were logged under another definition, or not at all."""
     completes_moves: bool
-    """An update of a key must be whole."""
+    """Whether an update that changes the key must have all its columns."""
     completes_updates: bool
 
 
@@ -32,8 +32,8 @@ class Pass:
     def __init__(
         self,
         since: Position | None,
-        tables: Mapping[str, Followed],
-        current: Mapping[str, Loaded],
+        tables: Mapping[str, FollowedTable],
+        current: Mapping[str, LoadedTable],
         demand: Demand,
     ) -> None:
         self.since = since
@@ -41,7 +41,7 @@ class Pass:
         self.saved = since.tables if since else {}
         self.reloads: dict[str, Reload] = {}
         self.new_parts: dict[str, frozenset[int]] = {}
-        """For the reloads that read only some new partitions."""
+        """The partitions to read, for each table of which only new partitions are read."""
         self.outdated: set[str] = set()
         """The tables whose changes are skipped, since the next round must read them again."""
         self._tables, self._current, self._demand = tables, current, demand
@@ -49,7 +49,7 @@ class Pass:
         for name, now in current.items():
             self._plan_reload(name, self.saved.get(name), now)
 
-    def _plan_reload(self, name: str, old: Loaded | None, now: Loaded) -> None:
+    def _plan_reload(self, name: str, old: LoadedTable | None, now: LoadedTable) -> None:
         schema, demand = self._tables[name].schema, self._demand
         if old is None:
             self.reloads[name] = Reload.first(schema, demand)
@@ -66,7 +66,10 @@ class Pass:
         return None if old.lost_rows(now) else old.kept(now) - self._relabelled(name)
 
     def _relabelled(self, name: str) -> set[str]:
-        """The log does not tell values of a type's earlier definition from later ones."""
+        """Name the columns whose enum or composite type changed.
+
+        The log does not show when it did.
+        """
         if (old := self.saved.get(name)) is None:
             return set()
         return {
@@ -76,20 +79,24 @@ class Pass:
         }
 
     def _misplaced(self, name: str, relation: Relation) -> set[str]:
-        """The log goes by names, which other columns may have borne for a while."""
+        """Name the altered columns whose names may have belonged to other columns in this log
+        entry."""
         altered = self.saved[name].altered_columns(self._current[name])
         stored = (each.name for each in self._tables[name].facts.attributes if not each.generated)
         pairs = zip(stored, relation.columns, strict=False)
         return altered - {column for column, sent in pairs if column == sent.name}
 
-    def possible_owners(self, part: int) -> list[Followed]:
+    def possible_owners(self, part: int) -> list[FollowedTable]:
         """A relation that the plan does not know may be a new partition."""
         if part in self._owners:
             return [self._owners[part]]
         return [table for table in self._tables.values() if table.is_partitioned]
 
-    def treatment(self, relation: Relation) -> Treatment | None:
-        """None means that its changes can be skipped, as a snapshot will make up for them."""
+    def treatment(self, relation: Relation) -> DecodingPlan | None:
+        """Say how to decode a relation's changes.
+
+        None skips them, since a snapshot will replace them.
+        """
         table, demand = self._owners.get(relation.oid), self._demand
         if table is None or (name := table.schema.table) in self.outdated:
             return None
@@ -111,7 +118,7 @@ class Pass:
             return None
         if share is Share.NONE:
             return None
-        return Treatment(
+        return DecodingPlan(
             table,
             whole,
             only_removals=share is Share.REMOVALS,
@@ -138,7 +145,7 @@ class Pass:
                 yield Batch.truncation(table.schema)
 
 
-def _fits(sent: Sent | None, now: Attribute) -> bool:
+def _fits(sent: LoggedColumn | None, now: Attribute) -> bool:
     """Say whether a column, as it was logged, holds only values of its present type."""
     if sent is None:
         return False

@@ -25,7 +25,7 @@ _TUPLE_HEAD: Final = 3
 _NEW, _TEXT, _UNCHANGED = b"Ntu"
 
 
-class Sent(NamedTuple):
+class LoggedColumn(NamedTuple):
     """A column of a relation, as it was when the changes that follow were made."""
 
     name: str
@@ -37,7 +37,7 @@ class Sent(NamedTuple):
 class Relation(NamedTuple):
     oid: int
     has_old_rows: bool
-    columns: tuple[Sent, ...]
+    columns: tuple[LoggedColumn, ...]
 
 
 def read_relation(message: bytes) -> Relation:
@@ -47,7 +47,9 @@ def read_relation(message: bytes) -> Relation:
     for _ in range(count):
         end = rest.index(0, at + 1)
         kind, modifier = struct.unpack_from("!Ii", rest, end + 1)
-        columns.append(Sent(rest[at + 1 : end].decode(), kind, modifier, bool(rest[at] & 1)))
+        columns.append(
+            LoggedColumn(rest[at + 1 : end].decode(), kind, modifier, bool(rest[at] & 1))
+        )
         at = end + 9
     return Relation(int.from_bytes(message[RELATION_ID]), identity == b"f", tuple(columns))
 

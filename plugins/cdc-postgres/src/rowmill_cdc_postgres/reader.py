@@ -12,10 +12,10 @@ from rowmill import Batch, Context, Demand, JobError, Reader, RunError, Schema, 
 from rowmill.toolkit import RESET_ADVICE, Next
 from rowmill_cdc import RoundClock, require
 from rowmill_cdc_postgres import catalog, requirements
-from rowmill_cdc_postgres.catalog import Facts, Followed
+from rowmill_cdc_postgres.catalog import CatalogEntry, FollowedTable
 from rowmill_cdc_postgres.log import Log, overtaken
 from rowmill_cdc_postgres.passes import Pass
-from rowmill_cdc_postgres.position import Loaded, Position, lsn_text
+from rowmill_cdc_postgres.position import LoadedTable, Position, lsn_text
 from rowmill_cdc_postgres.replication import Replication
 from rowmill_cdc_postgres.server import Server
 from rowmill_cdc_postgres.slot import Slot, default_name
@@ -23,8 +23,9 @@ from rowmill_cdc_postgres.snapshot import Snapshot
 from rowmill_sql import Request, find_tables
 
 
-class Piece(NamedTuple):
-    """A pass's stretch of the log or, after that, one of its tables from the snapshot."""
+class Partition(NamedTuple):
+    """A partition: one pass's part of the log or, if `table` is set, that table from the
+    snapshot."""
 
     number: int
     table: str | None = None
@@ -51,7 +52,7 @@ class LogReader(Reader):
         self._memberships: dict[int, int] = {}
         self._clock = RoundClock()
         self._goal: int | None = None
-        """Where the log ended when the run began. A trial has none."""
+        """Where the log ended when the run began. It is None in a dry run."""
         self._demand = Demand()
         self._passes: list[Pass] = []
         self._log: Log | None = None
@@ -64,7 +65,7 @@ class LogReader(Reader):
         """A job keeps its slot when its folder moves."""
         self._slot = Slot(self._server, Position.parse(position).slot)
 
-    def partitions(self, demand: Demand) -> list[Piece]:
+    def partitions(self, demand: Demand) -> list[Partition]:
         self._demand = demand
         since = None if demand.since is None else Position.parse(demand.since)
         if self._goal is None and since:
@@ -76,19 +77,19 @@ class LogReader(Reader):
         self._passes.append(new := Pass(since, self._tables, self._loaded(), demand))
         if self._goal is None and demand.limit is None:
             tables, takes_snapshot = self._tables.values(), bool(new.reloads)
-            of_server = requirements.unmet_by_server(
+            of_server = requirements.missing_on_server(
                 self._server,
                 self._slot,
                 tables,
                 takes_snapshot=takes_snapshot,
                 allows_row_security=self._request.allows_row_security,
             )
-            require(chain(of_server, requirements.unmet_by_tables(tables, demand.full_images)))
-        return [Piece(len(self._passes) - 1, table) for table in (None, *new.reloads)]
+            require(chain(of_server, requirements.missing_on_tables(tables, demand.full_images)))
+        return [Partition(len(self._passes) - 1, table) for table in (None, *new.reloads)]
 
-    def _loaded(self) -> dict[str, Loaded]:
+    def _loaded(self) -> dict[str, LoadedTable]:
         return {
-            name: Loaded.of(table, self._facts[table.oid], self._memberships.get(table.oid, 0))
+            name: LoadedTable.of(table, self._facts[table.oid], self._memberships.get(table.oid, 0))
             for name, table in self._tables.items()
         }
 
@@ -197,12 +198,12 @@ class LogReader(Reader):
         self._facts = facts
         return False
 
-    def _is_ahead(self, tables: Sequence[Followed]) -> bool:
+    def _is_ahead(self, tables: Sequence[FollowedTable]) -> bool:
         """Say whether the log may be ahead of the plan. Up to a snapshot, it cannot be."""
         return not self._snapshot and self._unaltered_facts(tables) is None
 
-    def _unaltered_facts(self, tables: Sequence[Followed]) -> dict[int, Facts] | None:
-        """Ask the catalog again; None if the plan or the outputs' rows no longer fit it."""
+    def _unaltered_facts(self, tables: Sequence[FollowedTable]) -> dict[int, CatalogEntry] | None:
+        """Read the catalog again. Return None if the plan or the outputs' rows no longer fit it."""
         self._server.fetch(
             "BEGIN ISOLATION LEVEL REPEATABLE READ"
         )  # to see all of an ALTER or none
@@ -212,7 +213,7 @@ class LogReader(Reader):
             before, now = self._facts[table.oid], facts[table.oid]
             if before.outline != now.outline:
                 return None
-            if Loaded.of(table, before, 0).was_altered(Loaded.of(table, now, 0)):
+            if LoadedTable.of(table, before, 0).was_altered(LoadedTable.of(table, now, 0)):
                 return None
         return facts
 

@@ -42,6 +42,8 @@ _UNREADABLE: Final = ("55000", "58P01", "42704")
 
 
 class Replication:
+    """A connection in replication mode."""
+
     def __init__(self, server: Server) -> None:
         self._server = server
         with _translating():
@@ -50,11 +52,12 @@ class Replication:
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._libpq.socket, selectors.EVENT_READ)
         self._using_libpq = threading.Lock()
-        self._lifeline: Keepalive | None = None
+        self._keepalive: Keepalive | None = None
         self._confirmed = 0
-        self._silence, self._next_question = 0.0, server.answer_seconds / 2
-        """For how long it has waited in vain, and at which point of that it asks again."""
-        # This end limits a wait first, as it can say what for. The server ends one that was left.
+        self._silence, self._next_probe = 0.0, server.answer_seconds / 2
+        """The seconds without a message, and the number at which the server is next asked for
+        one."""
+        # rowmill's own limit is shorter, so that it can name the blocker. This one is a backstop.
         lock_timeout = f"{min(server.lock_seconds + 60, _LONGEST_TIMEOUT):.0f}s"
         own = {"wal_sender_timeout": _SENDER_TIMEOUT, "lock_timeout": lock_timeout}
         settings = server.settings | own
@@ -80,7 +83,7 @@ class Replication:
         try:
             self._await_writers(process)
         except BaseException:
-            with suppress(RunError):  # or it would go on waiting, with the slot in hand
+            with suppress(RunError):  # Or the server would keep waiting, and hold the slot.
                 self._server.fetch("SELECT pg_catalog.pg_terminate_backend(%s)", [process])
             raise
         result = self._result()
@@ -106,7 +109,7 @@ class Replication:
         options = f"proto_version '1', publication_names '\"{slot}\"'"
         self._send(f'START_REPLICATION SLOT "{slot}" LOGICAL {lsn_text(lsn)} ({options})')
         self._result()
-        self._lifeline = Keepalive(self._libpq.socket, self._server.socket, self._send_status)
+        self._keepalive = Keepalive(self._libpq.socket, self._server.socket, self._send_status)
 
     def _send(self, command: str) -> None:
         with _translating():
@@ -144,15 +147,15 @@ class Replication:
         """Wait for more, and say whether any came."""
         if not self._selector.select(seconds):
             self._silence += seconds
-            if self._silence >= self._next_question:
-                self._question_silence()
+            if self._silence >= self._next_probe:
+                self._probe_server()
             return False
-        self._silence, self._next_question = 0, self._server.answer_seconds / 2
+        self._silence, self._next_probe = 0, self._server.answer_seconds / 2
         with _translating(), self._using_libpq:
             self._libpq.consume_input()
         return True
 
-    def _question_silence(self) -> None:
+    def _probe_server(self) -> None:
         """Ask for an answer, and give up on a server process that is idle and gives none."""
         patience = self._server.answer_seconds
         if self._silence >= patience:
@@ -160,8 +163,8 @@ class Replication:
             is_busy = has_time and self._server.fetch(_IS_BUSY, [self._libpq.backend_pid])
             if not (is_busy or self._selector.select(0)):
                 raise lost(f"it has not answered for {self._silence:.0f} s")
-        self._next_question = self._silence + patience / 2
-        if self._lifeline:
+        self._next_probe = self._silence + patience / 2
+        if self._keepalive:
             self._send_status(asks=True)
 
     def report(self, confirmed: int) -> None:
@@ -176,9 +179,9 @@ class Replication:
             self._libpq.flush()
 
     def _end_heartbeats(self) -> None:
-        lifeline, self._lifeline = self._lifeline, None
-        if lifeline:
-            lifeline.close()
+        keepalive, self._keepalive = self._keepalive, None
+        if keepalive:
+            keepalive.close()
 
     def close(self) -> None:
         self._end_heartbeats()

@@ -5,7 +5,7 @@ from typing import Final
 
 from rowmill import JobError
 from rowmill_cdc import MissingSetting
-from rowmill_cdc_postgres.catalog import Followed
+from rowmill_cdc_postgres.catalog import FollowedTable
 from rowmill_cdc_postgres.server import Server
 from rowmill_cdc_postgres.slot import Slot
 
@@ -32,12 +32,12 @@ def refuse_server(server: Server) -> None:
         raise JobError("the server is a standby; give the primary's URL")
 
 
-def refuse_tables(server: Server, tables: Collection[Followed]) -> None:
+def refuse_tables(server: Server, tables: Collection[FollowedTable]) -> None:
     if problems := [problem for table in tables if (problem := _unfit(server, table))]:
         raise JobError(*problems)
 
 
-def _unfit(server: Server, table: Followed) -> str | None:
+def _unfit(server: Server, table: FollowedTable) -> str | None:
     name, parts, session = table.schema.table, table.facts.parts, server.session
     assert table.selection.table
     if any(part.kind != "r" for part in parts):
@@ -60,8 +60,8 @@ def _unfit(server: Server, table: Followed) -> str | None:
     return None
 
 
-def unmet_by_tables(
-    tables: Collection[Followed], full_images: Collection[str]
+def missing_on_tables(
+    tables: Collection[FollowedTable], full_images: Collection[str]
 ) -> Iterator[MissingSetting]:
     for table in tables:
         name = table.schema.table
@@ -92,14 +92,14 @@ def unmet_by_tables(
                 yield MissingSetting(why, f"ALTER TABLE {part.name} REPLICA IDENTITY FULL")
 
 
-def _has_virtual_column(table: Followed) -> bool:
+def _has_virtual_column(table: FollowedTable) -> bool:
     return any(attribute.generated == "v" for attribute in table.facts.attributes)
 
 
-def unmet_by_server(
+def missing_on_server(
     server: Server,
     slot: Slot,
-    tables: Collection[Followed],
+    tables: Collection[FollowedTable],
     *,
     takes_snapshot: bool,
     allows_row_security: bool,

@@ -36,7 +36,7 @@ SELECT slot_name, (confirmed_flush_lsn - '0/0')::int8 FROM pg_catalog.pg_replica
 
 
 class Server:
-    """Between calls it holds no transaction, and so no lock."""
+    """The connection for catalog queries. Between calls it holds no transaction, and so no lock."""
 
     def __init__(self, url: str, context: Context) -> None:
         self._url, self._context = url, context
@@ -51,7 +51,10 @@ class Server:
         self.answer_seconds = max(int(timeout), 0) or CONNECT_SECONDS
         """How long a server that has nothing else to do may take to answer."""
         self.lock_seconds: float = _LOCK_SECONDS
-        """The limit of a wait for other transactions. A role's is meant for its queries."""
+        """How long to wait for other transactions.
+
+        The role's own limit, meant for queries, is ignored.
+        """
         if own := self.fetch(_OWN_LOCK_SECONDS):
             self.lock_seconds = own[0][0]
         self.settings = _SETTINGS | {"lock_timeout": f"{self.lock_seconds * 1000:.0f}"}

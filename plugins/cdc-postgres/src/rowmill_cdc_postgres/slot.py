@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 
 from rowmill import Context, RunError, TransientError
 from rowmill.toolkit import RESET_ADVICE
-from rowmill_cdc_postgres.catalog import Followed
+from rowmill_cdc_postgres.catalog import FollowedTable
 from rowmill_cdc_postgres.position import lsn_text
 from rowmill_cdc_postgres.server import Server
 
@@ -74,7 +74,7 @@ class Slot:
         """Return the oid of each wholly published table's entry, by the table's oid."""
         return dict(self._server.fetch(_MEMBERS, [self.name]))
 
-    def publishing(self, tables: Collection[Followed]) -> list[str]:
+    def publishing(self, tables: Collection[FollowedTable]) -> list[str]:
         """Return the statements after which exactly these tables are published."""
         # Published through its parent, a partition's TRUNCATE would not be sent.
         options = "publish = 'insert, update, delete, truncate', publish_via_partition_root = false"
@@ -116,7 +116,7 @@ class Slot:
             raise _gap(trouble)
 
     def claim(self, lsn: int) -> None:
-        """Verify for the slot's next reader, whose position is the latest."""
+        """Wait until the slot is free, and check that it has not moved past this position."""
         self.await_release()
         self.verify(lsn)
         if (state := self.state()) and (state.confirmed is None or state.confirmed > lsn):

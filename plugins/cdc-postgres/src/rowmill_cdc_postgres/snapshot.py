@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from typing import Final
 
 from rowmill import Batch, TransientError
-from rowmill_cdc_postgres.catalog import Followed
+from rowmill_cdc_postgres.catalog import FollowedTable
 from rowmill_cdc_postgres.replication import Replication
 from rowmill_cdc_postgres.server import Server
 from rowmill_sql import Request
@@ -14,10 +14,15 @@ _BOUNDS: Final = "SELECT pg_get_partition_constraintdef(%s)"
 
 
 class Snapshot:
-    """A trial's snapshot has no position, and needs no slot."""
+    """A snapshot at a position in the log. In a dry run it has no position, and needs no slot."""
 
     def __init__(
-        self, server: Server, request: Request, tables: Mapping[str, Followed], *, dry_run: bool
+        self,
+        server: Server,
+        request: Request,
+        tables: Mapping[str, FollowedTable],
+        *,
+        dry_run: bool,
     ) -> None:
         self.lsn, exported = 0, None
         with ExitStack() as exporting, ExitStack() as stack:
@@ -33,7 +38,7 @@ class Snapshot:
         self._server = server
 
     def read(
-        self, table: Followed, parts: Collection[int] | None, first_rows: int | None
+        self, table: FollowedTable, parts: Collection[int] | None, first_rows: int | None
     ) -> Iterator[Batch]:
         """Read a table, or only some of its partitions."""
         if parts is None:

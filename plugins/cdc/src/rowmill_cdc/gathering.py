@@ -13,9 +13,13 @@ from rowmill.toolkit import BATCH_BYTES, Mark
 from rowmill_cdc.timing import GATHER_SECONDS
 
 INSERT: Final = Mark(Op.INSERT)
+"""The mark of an inserted row."""
 UPDATE: Final = Mark(Op.UPDATE)
+"""The mark of an updated row, after the update."""
 BEFORE: Final = Mark(Op.BEFORE)
+"""The mark of an updated row, before the update."""
 DELETE: Final = Mark(Op.DELETE)
+"""The mark of a deleted row."""
 
 _Entry = TypeVar("_Entry")
 
@@ -36,7 +40,7 @@ class Gatherer(Generic[_Entry]):
         self._since = 0.0
 
     def add(self, table: str, entry: _Entry, size: int) -> bool:
-        """Hold one change of about `size` bytes, and say whether it is time to `drain`."""
+        """Buffer one change of about `size` bytes, and say whether it is time to `drain`."""
         if not self._entries:
             self._since = time.monotonic()
         self._held[table].append(entry)
@@ -45,11 +49,15 @@ class Gatherer(Generic[_Entry]):
         return self._entries >= BATCH_ROWS or self._bytes >= BATCH_BYTES
 
     def patience(self) -> float | None:
-        """Return how long a silent log may be awaited before `drain`; None if nothing is held."""
+        """Return the seconds to wait for more entries before `drain`, or None if none is
+        buffered."""
         return max(self._since + GATHER_SECONDS - time.monotonic(), 0) if self._entries else None
 
     def drain(self) -> Iterator[Batch]:
-        """Yield all that is held. Do so before a truncation or a change of columns, too."""
+        """Yield all buffered entries as batches.
+
+        Call it before a truncation or a change of columns too.
+        """
         self._entries = self._bytes = 0
         for table, entries in self._held.items():
             if entries:

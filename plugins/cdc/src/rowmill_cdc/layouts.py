@@ -25,7 +25,7 @@ class Layout(msgspec.Struct, frozen=True):
     columns: tuple[tuple[str, str], ...]
     key: tuple[str, ...]
     revision: str = ""
-    """Whatever else the database can tell that changes when rows change unlogged."""
+    """Any other value from the database that changes when rows change with no log entry."""
 
     @classmethod
     def of(cls, schema: Schema, revision: str = "") -> "Layout":

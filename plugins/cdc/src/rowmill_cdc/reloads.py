@@ -14,7 +14,7 @@ from rowmill_cdc.layouts import Layout
 
 
 class Share(Enum):
-    """Which of a table's logged changes the outputs get."""
+    """Which of a table's logged changes are delivered before the table is read again."""
 
     ALL = auto()
     REMOVALS = auto()
@@ -24,7 +24,7 @@ class Share(Enum):
 
 @attrs.define(eq=False)
 class Reload:
-    """One table that a pass reads whole."""
+    """The plan for reading one table from a snapshot, for the first time or again."""
 
     schema: Schema
     needs_old_rows: bool
@@ -33,12 +33,16 @@ class Reload:
     unchanged: frozenset[str] = frozenset()
     """The columns in which every row that the outputs have will come again as it is."""
     added: frozenset[str] = frozenset()
-    """The columns that an earlier entry may lack, and still be a true record."""
+    """New nullable columns. A log entry from before they were added is still valid without them."""
     note: str = ""
 
     @classmethod
     def first(cls, schema: Schema, demand: Demand) -> "Reload":
-        """An output that shows rows at once may have some from a snapshot that was cut short."""
+        """Plan a first read.
+
+        An output without transactions may have rows from an unfinished snapshot, so it gets the
+        logged deletes.
+        """
         most = Share.REMOVALS if demand.repeats else Share.NONE
         return cls(schema, _needs_old_rows(schema, demand), most, replaces=False)
 
@@ -46,7 +50,11 @@ class Reload:
     def again(
         cls, schema: Schema, demand: Demand, old: Layout, kept: Collection[str] | None
     ) -> "Reload":
-        """`kept` are the columns whose values nothing has rewritten; None if rows may be gone."""
+        """Plan a repeated read.
+
+        `kept` names the columns that were not rewritten, and is None if rows may have been deleted
+        with no log entry.
+        """
         now = Layout.of(schema)
         reasons = ", ".join(old.changes(now))
         reload = cls(schema, _needs_old_rows(schema, demand))
@@ -64,12 +72,14 @@ class Reload:
         return reload
 
     def lose_rows(self) -> None:
-        """Rows went or moved, and the log does not say which."""
+        """Record that rows were deleted or changed their keys, and that the log does not say
+        which."""
         self.replaces |= self.most is not Share.NONE
         self.most, self.unchanged = Share.NONE, frozenset()
 
     def share(self, unreadable: Collection[str]) -> Share:
-        """Judge the next entries, whose values cannot be read for these columns."""
+        """Decide which of the next log entries to deliver, given the columns that cannot be
+        decoded."""
         key = frozenset(self.schema.key)
         fits = self.added.issuperset(unreadable)
         if not (key.isdisjoint(unreadable) and (key or fits)):
@@ -79,7 +89,7 @@ class Reload:
         if fits and (self.most is Share.ALL or self.needs_old_rows):
             if not self.replaces:
                 # A migration may have changed these rows since, so the snapshot must replace them.
-                # None is known of, so keys that no truncation can find are left to the log.
+                # No migration is known, so the log removes the keys that a truncation cannot find.
                 self.replaces, self.unchanged = True, frozenset(self.schema.names)
             return Share.ALL
         # A later update could leave out a large value, of a row that the outputs lack.

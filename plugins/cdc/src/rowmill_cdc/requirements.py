@@ -1,4 +1,4 @@
-"""What a server must allow, and what to do when its log no longer serves."""
+"""Reporting the settings and grants that a server lacks."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -4,13 +4,14 @@ import time
 from typing import Final
 
 ROUND_SECONDS: Final = 1.0
+"""How long a round reads the log before its outputs commit."""
 GATHER_SECONDS: Final = 0.01
-"""A trickle of changes waits this long for company, since each batch has a fixed cost."""
+"""How long a change waits for others to join its batch, since each batch has a fixed cost."""
 _IDLE_SAVE_SECONDS: Final = 10.0
 
 
 class RoundClock:
-    """One for each reader. A round may end only between two transactions."""
+    """Times one reader's rounds. A round may end only between two of the source's transactions."""
 
     def __init__(self) -> None:
         self._started = time.monotonic()

@@ -1,4 +1,4 @@
-"""The transactions that are open as a snapshot is taken, whose rows will commit late."""
+"""Finding the transactions that are open when a snapshot starts. Their rows commit late."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -14,27 +14,32 @@ _EPOCH: Final = datetime(1970, 1, 1)
 
 @attrs.frozen
 class Transaction:
+    """Another connection's open transaction."""
+
     name: str
-    """The same for as long as it is open."""
+    """An identifier that stays the same while the transaction is open."""
     age_seconds: float | None
-    """None if this user may not see it."""
+    """None if this user may not see the transaction's age."""
     writes: bool
 
 
 @attrs.frozen(kw_only=True)
 class Activity:
+    """The server's open transactions and its clocks, which decide how far a cursor looks back."""
+
     transactions: tuple[Transaction, ...] = ()
     local_time: datetime = attrs.field(factory=datetime.now)
     """The time in the zone that the database gives its sessions."""
     utc_time: datetime = attrs.field(factory=lambda: datetime.now(UTC).replace(tzinfo=None))
     blind_spot: str | None = None
-    """Why open transactions cannot be seen."""
+    """The reason why open transactions cannot be seen, if they cannot."""
 
     @classmethod
     def at(
         cls, local: float, utc: float, open_now: Iterable[Transaction], *, blind_spot: str | None
     ) -> "Activity":
-        """Take a server's two clocks as seconds since each showed 1970."""
+        """Make an Activity from the server's local time and UTC time, each in seconds since
+        1970."""
         return cls(
             transactions=tuple(open_now),
             local_time=_EPOCH + timedelta(seconds=local),
@@ -44,7 +49,10 @@ class Activity:
 
 
 def lasting(look: Callable[[], Activity]) -> Activity:
-    """Let short transactions end, and return the others. The window covers any that begin now."""
+    """Wait briefly for open transactions to end, and return those that have not.
+
+    The look-back window covers any that begin during the wait.
+    """
     activity = look()
     names = {transaction.name for transaction in activity.transactions}
     for _ in range(_PAUSES):

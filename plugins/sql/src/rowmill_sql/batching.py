@@ -9,7 +9,7 @@ from rowmill.toolkit import BATCH_BYTES
 
 
 def batch_sizes(first_rows: int | None) -> Iterator[int]:
-    """Yield each batch's most rows: few at first, if only few are wanted."""
+    """Yield the row limit of each batch. The limits start small if only a few rows are wanted."""
     rows = first_rows or BATCH_ROWS
     while True:
         yield (rows := min(rows, BATCH_ROWS))
@@ -19,7 +19,10 @@ def batch_sizes(first_rows: int | None) -> Iterator[int]:
 def grouped(
     rows: Iterable[Any], first_rows: int | None, pack: Callable[[Any], Any] = marshal.dumps
 ) -> Iterator[list[Any]]:
-    """Group a driver's rows. Packing a row is the quickest way to learn about how large it is."""
+    """Group a driver's rows into batches.
+
+    `pack` serializes a row, as a quick measure of its size.
+    """
     sizes = batch_sizes(first_rows)
     group, most, size = [], next(sizes), 0
     for row in rows:

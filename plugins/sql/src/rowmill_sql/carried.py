@@ -1,4 +1,4 @@
-"""From the text that SQL databases print to the one carried form of each type."""
+"""Converting the text that databases print to the form in which a batch carries each type."""
 
 import polars as pl
 

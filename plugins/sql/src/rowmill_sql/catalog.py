@@ -1,4 +1,4 @@
-"""What a database says about its tables, in the terms that all dialects share."""
+"""Descriptions of a source's tables and columns, shared by all dialects."""
 
 from collections.abc import Callable, Collection
 from typing import Any, Final, NamedTuple
@@ -10,7 +10,7 @@ from rowmill import Field, Type
 from rowmill.toolkit import ForeignKey, Index
 
 OWN_PREFIX: Final = "_rowmill_"
-"""How the names of the destination's tables for state and staging begin."""
+"""The prefix of the destination's state table and staging tables."""
 
 
 @attrs.frozen
@@ -20,11 +20,11 @@ class SqlTable:
     name: str
     namespace: str | None = None
     is_derived: bool = False
-    """Whether it has no values of its own, as views and partitions. "*" leaves it out."""
+    """True for a view or a partition, whose rows belong to another table. "*" leaves it out."""
 
 
 class TypeMapping(NamedTuple):
-    """What a database's type becomes. `convert` and `expression` are as in `SqlColumn`."""
+    """How a database type is read. `convert` and `expression` are as in `SqlColumn`."""
 
     type: Type
     convert: Callable[[pl.Series], pl.Series] | None = None
@@ -33,13 +33,13 @@ class TypeMapping(NamedTuple):
 
 @attrs.frozen
 class SqlColumn:
-    """A field, and how its values get from the database into their carried form."""
+    """A source column: its field, and how its values are selected and converted."""
 
     field: Field
     expression: str = "{}"
-    """What to select, with {} for the quoted name."""
+    """The SQL to select, with {} for the column's quoted name."""
     convert: Callable[[pl.Series], pl.Series] | None = None
-    """From the database's text to the carried form, where the two differ."""
+    """Converts the database's text to the form that a batch carries, where the two differ."""
 
     def carried(self, values: pl.Series) -> pl.Series:
         return self.convert(values) if self.convert else values
@@ -56,17 +56,17 @@ class TableDescription:
 
 
 class Structure(NamedTuple):
-    """What a copy of a table needs besides its columns."""
+    """A table's indexes, foreign keys and column details, which a destination can copy."""
 
     details: dict[str, dict[str, Any]]
     """Each column's `Field.details`."""
     indexes: list[Index]
     foreign_keys: list[tuple[str | None, ForeignKey]]
-    """Each with the schema of the table that it refers to."""
+    """Each foreign key, after the schema of the table that it refers to."""
 
 
 def find_name(wanted: str, known: Collection[str]) -> str | None:
-    """Return the name as the database spells it. Letter case counts only where it has to."""
+    """Return the name as the database spells it, ignoring letter case if that is unambiguous."""
     if wanted in known:
         return wanted
     alike = [name for name in known if name.casefold() == wanted.casefold()]

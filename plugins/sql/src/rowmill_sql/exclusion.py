@@ -1,4 +1,4 @@
-"""The `exclude` option: tables that a job selects, and yet does not read."""
+"""The `exclude` option, which leaves out some of the tables that `tables` selects."""
 
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
@@ -8,10 +8,11 @@ from rowmill import JobError, did_you_mean
 from rowmill_sql.catalog import SqlTable
 
 _SHORT_PATTERN: Final = 4
-"""With so few letters, one less or another makes another word, not a misspelling."""
+"""In a pattern this short, a missing or different letter makes another word, not a typo."""
 
 
 def check_entries(exclude: Collection[str], tables: Collection[str]) -> None:
+    """Raise JobError if the option `exclude` has an empty entry, or is given without `tables`."""
     if exclude and not tables:
         raise JobError("'exclude' leaves out some of 'tables'; give those, or remove it")
     if not all(entry.strip() for entry in exclude):
@@ -61,7 +62,7 @@ def _misspelling_problem(entry: str, kept: dict[str, SqlTable]) -> str | None:
 
 
 def _misspellings(pattern: str) -> Iterator[str]:
-    """Yield the patterns that are one slip of the hand away."""
+    """Yield the patterns that are one typo away from this one."""
     is_short = sum(map(str.isalnum, pattern)) <= _SHORT_PATTERN
     for place, letter in enumerate(pattern):
         before, after = pattern[:place], pattern[place + 1 :]

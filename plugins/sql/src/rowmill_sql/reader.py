@@ -38,7 +38,7 @@ class SqlReader(Reader):
 
 
 class FullReader(SqlReader):
-    """Keeps nothing from row to row, so workers can read in its place."""
+    """A reader with no state between rows, so workers can read in its place."""
 
     def __init__(self, session: Session, request: Request, connect: Connect) -> None:
         super().__init__(session, request)

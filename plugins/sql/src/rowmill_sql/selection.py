@@ -26,7 +26,7 @@ _NAMES_SHOWN: Final = 12
 
 @attrs.frozen
 class Request:
-    """The options that say what to read. With a query, `names` may name its result."""
+    """The source's options that say what to read. With a query, `names` may name its result."""
 
     names: tuple[str, ...]
     query: str | None = None
@@ -34,10 +34,10 @@ class Request:
     columns: tuple[str, ...] = ()
     where: str | None = None
     queries: Mapping[str, str] = attrs.field(factory=dict)
-    """What to read in place of some of the named tables."""
+    """The queries to read in place of some of the named tables."""
     exclude: tuple[str, ...] = ()
     allows_row_security: bool = False
-    """Whether the rows that a policy shows will do."""
+    """Whether to read only the rows that row-level security shows, instead of stopping."""
 
     @property
     def has_wildcard(self) -> bool:
@@ -45,7 +45,7 @@ class Request:
 
     @property
     def exclude_advice(self) -> str:
-        """How a message about a table that the job cannot take goes on."""
+        """The advice that ends a message about a table that the job cannot read."""
         return ", or leave the table out with 'exclude'" if self.has_wildcard else ""
 
     def users_sql(self) -> list[tuple[str, str | None]]:
@@ -67,7 +67,7 @@ class Selection:
     database: str | None = None
     open: bool = False
     rows: int | None = None
-    """A guess, as is `row_bytes`."""
+    """The estimated number of rows. `row_bytes` is an estimate too."""
     row_bytes: int = 0
     indexes: tuple[Index, ...] = ()
     foreign_keys: tuple[ForeignKey, ...] = ()
@@ -99,7 +99,8 @@ class Selection:
     def structured(
         self, shared: Mapping[str, object], found: Structure, tables: dict[str, SqlTable]
     ) -> "Selection":
-        """Add what a copy needs, as far as its columns and the tables it refers to are read."""
+        """Add the column details, and the indexes and foreign keys whose columns and tables are
+        read."""
         columns = []
         for column in self.columns:
             details = {**shared, **found.details.get(column.field.name, {})}
@@ -171,7 +172,7 @@ def find_tables(
 
 
 def _readings(wanted: str, namespace: str | None) -> Iterator[tuple[str | None, str]]:
-    """A dot is part of the name if such a table exists; otherwise it follows the schema."""
+    """Yield the ways to read a name with a dot: first as a table's name, then as schema.table."""
     yield namespace, wanted
     qualifier, _, name = wanted.partition(".")
     if qualifier and name:
@@ -179,7 +180,7 @@ def _readings(wanted: str, namespace: str | None) -> Iterator[tuple[str | None, 
 
 
 def query_as_table(columns: Sequence[SqlColumn], table: TableDescription) -> TableDescription:
-    """Describe a query's result as a table: with its key, and its times' precision."""
+    """Describe a query's result, with the key and time precision of the table that it replaces."""
     declared = {(c.field.name, c.field.type): c.field.source_type for c in table.columns}
 
     def timed(column: SqlColumn) -> SqlColumn:

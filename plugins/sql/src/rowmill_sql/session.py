@@ -1,4 +1,4 @@
-"""What a dialect implements: one read-only snapshot of a database."""
+"""The base class of a dialect's reader: one read-only snapshot of a database."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -29,26 +29,37 @@ class Failure(NamedTuple):
     text: str
     code: str
     is_outage: bool = False
-    """Whether the server or the connection is at fault. Only such a text never quotes a row."""
+    """Whether the server or the connection is at fault.
+
+    The user then sees `text`, so it must not quote a row.
+    """
     is_transient: bool = False
     """Whether a new connection may succeed, as when this one was lost."""
     remedy: str | None = None
-    """Set if the cause is known, and the text names a column or table but quotes no value."""
+    """What the user should do.
+
+    Set it only if `text` quotes no value, since the user then sees `text`.
+    """
     is_unknown_column: bool = False
 
 
 class Ranges(NamedTuple):
+    """How a table is split among workers."""
+
     conditions: Sequence[str] = ()
-    """Each row meets just one. With none, the rows are read whole."""
+    """SQL conditions, of which each row meets exactly one. With none, one worker reads all rows."""
     keeps_order: bool = True
 
 
 class Session(ABC):
-    """An open connection, inside the transaction that all its reads share."""
+    """Reads a database: an open connection, and the transaction that all its reads share.
+
+    `DbapiSession` implements the abstract methods for a DB-API driver.
+    """
 
     database: str | None
     address: str
-    """Names the database in locations, without credentials."""
+    """The database's URL without credentials. A job with a cursor stops if it changes."""
     dialect = "other"
     driver_error: ClassVar[type[Exception]]
     """The base class of the driver's errors."""
@@ -57,7 +68,7 @@ class Session(ABC):
     enforces_types = True
     """Whether the database refuses a value that does not fit its column's declared type."""
     as_text = "{}"
-    """What to select so that any value can be read as a field of text."""
+    """The SQL that casts any value to text, with {} for the value."""
 
     @abstractmethod
     def begin(self, request: Request) -> None:
@@ -68,21 +79,25 @@ class Session(ABC):
         """List a schema's tables and views. One that does not exist has none."""
 
     @abstractmethod
-    def describe_table(self, table: SqlTable) -> TableDescription: ...
+    def describe_table(self, table: SqlTable) -> TableDescription:
+        """Return a table's columns and primary key."""
 
     @abstractmethod
-    def describe_query(self, query: str) -> list[SqlColumn]: ...
+    def describe_query(self, query: str) -> list[SqlColumn]:
+        """Return the columns of a query's result, without reading its rows."""
 
     @abstractmethod
     def prepare(self, selection: Selection) -> Selection:
-        """Have the database check the selection, and add what that tells about it."""
+        """Have the database validate the selection, and return it with any estimates of its
+        size."""
 
     @abstractmethod
     def batches(self, selection: Selection, first_rows: int | None) -> Iterator[Batch]:
         """Stream the rows. After an early stop the snapshot can still be read."""
 
     @abstractmethod
-    def failure(self, error: Exception) -> Failure: ...
+    def failure(self, error: Exception) -> Failure:
+        """Describe a driver's error."""
 
     @abstractmethod
     def cancel(self) -> None:
@@ -92,6 +107,7 @@ class Session(ABC):
     def close(self) -> None: ...
 
     def structure(self, table: SqlTable) -> Structure:
+        """Return what a destination can copy besides the columns."""
         return Structure({}, [], [])
 
     def parts(self, table: SqlTable) -> Sequence[SqlTable]:
@@ -99,15 +115,16 @@ class Session(ABC):
         return ()
 
     def export(self) -> Any:
-        """Return what lets other connections `join` this snapshot, or None if they cannot."""
+        """Return a picklable value by which other sessions `join` this snapshot, or None if they
+        cannot."""
         return None
 
     def join(self, exported: Any) -> None:
-        """In place of `begin`: take the snapshot of another session, whose selections then hold."""
+        """Share another session's snapshot. A worker calls this instead of `begin`."""
         raise NotImplementedError
 
     def ranges(self, selection: Selection, pieces: int) -> Ranges:
-        """Cut a selection into about so many pieces."""
+        """Split a selection into about `pieces` ranges, for workers to read."""
         return Ranges()
 
     def quote(self, name: str) -> str:
@@ -137,10 +154,11 @@ class Session(ABC):
         return self.quote(field.name), Type.INTEGER if is_whole else field.type
 
     def time_literal(self, moment: date) -> str:
+        """Write a date or timestamp as a SQL literal."""
         return f"'{moment}'"
 
     def aggregate(self, selection: Selection, sql: str) -> Any:
-        """Return one figure about the selected rows, as text or as the driver gives it."""
+        """Compute one aggregate over the selected rows, as text or as the driver's own value."""
         figure = SqlColumn(Field("rowmill: figure", Type.TEXT), self.as_text.format(sql))
         [batch] = self.read(attrs.evolve(selection, columns=[figure]))
         return batch.documents()[0][figure.field.name]

@@ -1,4 +1,4 @@
-"""Reading on workers: ranges of one shared snapshot, or else everything by one connection."""
+"""Splitting a read among workers. Without a snapshot to share, one worker reads everything."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -12,14 +12,18 @@ from contextlib import suppress
 from typing import Final
 
 CONNECT_SECONDS: Final = 10
+"""The default limit for connecting to a server and logging in."""
 KEEPALIVE: Final = {"idle": 60, "interval": 10, "count": 6}
-"""For a path that is cut although the server takes new connections, as after a failover."""
+"""TCP keepalive settings. They detect a dead connection to a live server, as after a failover."""
 _QUIET_TIMEOUTS: Final = 3
 _PROBES: Final = 2
 
 
 class Watchdog:
-    """Enter it around each call that waits for the server. Its thread lives only during waits."""
+    """A context manager for calls that wait for the server.
+
+    It ends the wait if the server freezes.
+    """
 
     def __init__(
         self,
@@ -28,7 +32,8 @@ class Watchdog:
         descriptor: Callable[[], int],
         error: Callable[[str], Exception],
     ) -> None:
-        """`answers` tries a new connection for so many seconds. A refusal is an answer too."""
+        """`answers` tries a new connection for `seconds`, and returns true even if that is
+        refused."""
         self.answers = answers
         self._patience = seconds * _QUIET_TIMEOUTS
         self._descriptor, self._error = descriptor, error
@@ -55,7 +60,10 @@ class Watchdog:
         self._heard_at = time.monotonic()
 
     def cut(self) -> None:
-        """Make the call that is waiting fail. Outside one, the descriptor may be another's."""
+        """Shut the socket down, so that the waiting call fails.
+
+        If no call waits, do nothing, since the descriptor may have been reused.
+        """
         with self._lock:
             if self._waits and not self.has_cut:
                 self.has_cut = True

@@ -18,6 +18,8 @@ class TableIndex(NamedTuple):
 
 
 class ColumnChange(NamedTuple):
+    """A column's definition before and after an alteration."""
+
     old: TargetColumn
     new: TargetColumn
 
@@ -28,6 +30,8 @@ class ColumnChange(NamedTuple):
 
 @attrs.frozen(kw_only=True)
 class Alteration:
+    """The changes that one commit makes to a table's definition."""
+
     added: Sequence[TargetColumn] = ()
     dropped: Sequence[str] = ()
     changed: Sequence[ColumnChange] = ()
@@ -37,7 +41,7 @@ class Alteration:
     replaces_values: bool = False
     """Whether every row is written again, so that a changed column's values need not convert."""
     empties: bool = False
-    """Whether the rows go first."""
+    """Whether all rows are deleted before the table is altered."""
 
     @property
     def retyped(self) -> list[str]:

@@ -35,7 +35,7 @@ class Builder:
         self.adopted: list[str] = []
 
     def build(self, *, fills: bool) -> Mapping[str, str]:
-        """Return the name that each table has for now, by the name that it is to have."""
+        """Create the tables, and map each one's final name to its temporary name."""
         db = self._db
         new_tables = [self._new_table(replay) for replay in self._replays]
         for replay, new_table in zip(self._replays, new_tables, strict=True):
@@ -55,7 +55,8 @@ class Builder:
         return {name: replay.table for name, replay in self._new.items()}
 
     def add_missing_references(self, target: Target) -> list[tuple[str, ...]]:
-        """Give a table that stays the foreign keys of its source, and return their signatures."""
+        """Add the source's foreign keys to an existing table, and return the signatures of those
+        added."""
         present = {reference.signature for reference in self._db.describe(target.name).references}
         added = []
         for reference in self._references(target, target.layout) if target.layout else ():

@@ -12,7 +12,7 @@ _CONNECTIONS: Final = 2
 
 
 class BulkWriter(StageWriter):
-    """Sends batches side by side, since one server process parses slower than we write."""
+    """Sends batches concurrently, since one server process parses slower than rowmill writes."""
 
     _numbers_rows = False
 

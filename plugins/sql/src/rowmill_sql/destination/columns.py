@@ -17,7 +17,10 @@ _CHARACTER_BYTES: Final = 4
 
 @attrs.frozen
 class TargetColumn:
-    """A column that exists or is to be made. A limit of None is no limit."""
+    """A destination's column, existing or planned, and the limits of its values.
+
+    None is no limit.
+    """
 
     name: str
     sql: str
@@ -40,7 +43,7 @@ class TargetColumn:
     """Whether a zoned timestamp is stored as its time in UTC."""
     is_array: bool = False
     may_round: bool = False
-    """Whether it alters values in ways that are not checked, so it takes only its own type."""
+    """Whether it may alter values in ways that are not checked. It then takes only its own type."""
     collation: str | None = None
     staged_as: str | None = None
     """The type that its values are staged in, if not its own."""
@@ -51,11 +54,12 @@ class TargetColumn:
     enum: str | None = None
     """The name of its enum, where that is a type of its own."""
     extras: str = ""
-    """What else its definition says, where changing a column means stating all of it again."""
+    """The rest of its definition, for databases that must restate all of it to change the
+    column."""
 
     @property
     def signature(self) -> str:
-        """Its type, without what a database adds to the spelling."""
+        """Its type in a form that can be compared, without details such as a display width."""
         if self.enum:
             return self.enum + "[]" * self.is_array
         sql = self.sql if self.labels else _DISPLAY_WIDTH.sub("", self.sql)
@@ -87,7 +91,10 @@ def integer_bounds(field: Field) -> tuple[int, int]:
 
 
 def is_declared(field: Field) -> bool:
-    """Say whether a field's type is a promise. If not, as from a file, only values can tell."""
+    """Say whether the source enforces a field's type.
+
+    If not, as in a file, values may be of any size.
+    """
     is_enforced = "dialect" in field.details and field.details.get("is_enforced", True)
     return bool(field.source_type and is_enforced) or field.length is not None
 
@@ -114,7 +121,7 @@ def same_type(one: TargetColumn, other: TargetColumn) -> bool:
 
 
 def holds(outer: TargetColumn, inner: TargetColumn) -> bool:
-    """Say whether every value of one type is the same value in another, whatever the rows."""
+    """Say whether the type of `outer` holds every possible value of `inner` unchanged."""
     if same_type(outer, inner):
         return True
     if outer.element and inner.element:

@@ -1,4 +1,4 @@
-"""Comparing an existing table with its rows. What the job made follows them; the rest must fit."""
+"""Comparing a table with its incoming fields. Only the columns that the job made are altered."""
 
 from collections.abc import Iterator
 
@@ -23,7 +23,7 @@ _KEEP = "set 'removed_columns' to keep"
 
 
 class Comparison:
-    """It is told each column's fate, and gathers the drift and the problems."""
+    """Collects the drift and the problems. Call `add`, `follow` or `leave` for each column."""
 
     def __init__(
         self, db: Database, target: Target, existing: ExistingTable, *, is_truncated: bool
@@ -42,14 +42,14 @@ class Comparison:
         }
 
     def add(self, wanted: TargetColumn) -> TargetColumn:
-        """Take a field that has no column, and return the one to stage it in."""
+        """Plan a new column for a field, and return the column to stage it in."""
         self.drift.added.append(wanted)
         if not wanted.nullable and self._target.is_own:
             self.drift.required.append(wanted.name)
         return attrs.evolve(wanted, nullable=True)
 
     def follow(self, field: Field, wanted: TargetColumn, present: TargetColumn) -> TargetColumn:
-        """Take a field that has a column, and return the one to stage it in."""
+        """Compare a field with its existing column, and return the column to stage it in."""
         name = present.name
         wanted = attrs.evolve(wanted, name=name, nullable=wanted.nullable or field.always_null)
         if present.is_computed:
@@ -87,24 +87,24 @@ class Comparison:
         if same_type(wanted, present) or field.details.get("is_empty"):
             return False
         earlier = target.filled[name].type
-        is_trusted = earlier or target.is_as_left or target.is_reset
+        is_trusted = earlier or target.is_untouched or target.is_reset
         if (earlier == wanted.signature or not is_trusted) and not _misfits(field, wanted, present):
-            return False  # someone gave it this type by choice
+            return False  # A user chose this type.
         if (
             target.schema.open
             and wanted.type is present.type
             and not self._outgrows(field, present)
         ):
-            return False  # documents tell nothing of sizes
+            return False  # Documents declare no sizes.
         common = self._common(field, wanted, present)
-        if common is present:  # narrowing is never worth a stop
+        if common is present:  # Failing to narrow a column must not stop the run.
             narrowing = Alteration(changed=[ColumnChange(present, wanted)])
             if not self._may_be_replaced or self._db.views_in_the_way(target.name, narrowing):
                 return False
         if common is None and not (is_declared(field) or self._is_refilled):
             fits = not (target.schema.open or narrows(wanted, present))
             if fits or not self._may_be_replaced:
-                return False  # only its values can tell
+                return False  # Each value is checked as it is written.
         self.drift.retyped[name] = Retype(wanted, common)
         if common is None:
             self.drift.obstacles.append(
@@ -121,7 +121,7 @@ class Comparison:
     ) -> TargetColumn | None:
         is_number = field.type in (Type.INTEGER, Type.DECIMAL)
         if is_number and wanted.type is Type.TEXT and present.type in (Type.INTEGER, Type.DECIMAL):
-            return wanted  # SQLite keeps long numbers as text
+            return wanted  # Some databases store long numbers as text.
         if holds(wanted, present):
             return wanted
         if holds(present, wanted) and (present.collation, present.enum) == (wanted.collation, None):
@@ -137,7 +137,7 @@ class Comparison:
         return None
 
     def leave(self, column: TargetColumn) -> None:
-        """Take a column that no field fills."""
+        """Decide what happens to a column that no field fills."""
         target, name = self._target, column.name
         is_made, is_removed = target.is_made(name), target.is_removed(name)
         self._unfilled.add(name)
@@ -208,7 +208,7 @@ class Comparison:
         elif drift.changes_identity and not can_empty:
             yield (
                 f"{' and '.join(drift.obstacles)}, so the table must be emptied, but triggers or "
-                "foreign keys that the job did not make hang on it; drop them for one run"
+                "foreign keys that the job did not make depend on it; drop them for one run"
             )
         alteration = drift.alteration(
             replaces=drift.expects_new_rows(self._is_refilled), can_empty=can_empty

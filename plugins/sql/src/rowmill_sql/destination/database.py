@@ -1,4 +1,4 @@
-"""What a dialect implements for the destination: one connection, and its way to spell SQL."""
+"""The base class of a dialect's writer: one connection, and the SQL that it takes."""
 
 import re
 from abc import ABC, abstractmethod
@@ -15,15 +15,16 @@ from rowmill_sql.destination.columns import TargetColumn, holds
 from rowmill_sql.session import Failure
 
 MARKER: Final = "Made by rowmill."
-"""The comment that tells a job's table from another that has taken its name."""
+"""The comment on each table that a job made. It tells that table from a later one of its name."""
 SEQUENCE: Final = "_rowmill_seq"
+"""The last column of every stage, which numbers its rows in the order of their arrival."""
 HELD: Final = "_rowmill_held"
 LOCK_SECONDS: Final = 3
 
 
 @attrs.frozen(kw_only=True)
 class Reference:
-    """A foreign key. One that is still to be made has no name."""
+    """A foreign key in the destination. It has no name until it is created."""
 
     columns: tuple[str, ...]
     parent: str
@@ -37,13 +38,13 @@ class Reference:
 
 @attrs.frozen(kw_only=True)
 class ExistingTable:
-    """A table that is there."""
+    """A table that exists in the destination, as its catalog describes it."""
 
     columns: Sequence[TargetColumn]
     key: tuple[str, ...] = ()
     is_marked: bool = False
     identity: str = ""
-    """What the database tells it by, if not by its name."""
+    """The database's own id for the table, if it has one."""
     definition: str | None = None
     """A text that changes when someone adds an index, a grant or anything else that dropping the
     table would lose. With None, the table is never dropped: only its rows are replaced."""
@@ -58,7 +59,7 @@ class ExistingTable:
 
 @attrs.frozen(kw_only=True)
 class NewTable:
-    """A table to be made."""
+    """The definition of a table to be created."""
 
     name: str
     columns: Sequence[TargetColumn]
@@ -69,18 +70,28 @@ class NewTable:
 
 
 class Database(ABC):
-    """A connection in autocommit mode. Table names are those of one schema."""
+    """Writes to one schema of a database, through a connection in autocommit mode.
+
+    `DbapiDatabase` implements the abstract methods for a DB-API driver. A *stage* is a table in
+    which rows wait for the commit.
+    """
 
     dialect: ClassVar[str]
     driver_error: ClassVar[type[Exception]]
     is_server: ClassVar[bool] = False
-    """Whether other connections see staged rows, and new tables are built aside and swapped in."""
+    """Whether stages are ordinary tables that other connections can fill.
+
+    New tables are then built under temporary names, and renamed by `swap`.
+    """
     has_transactional_ddl: ClassVar[bool] = True
+    """Whether CREATE, ALTER and DROP can be rolled back."""
     alters_referenced_tables: ClassVar[bool] = True
+    """Whether a table can be altered while a foreign key refers to it."""
     folds_names: ClassVar[bool] = True
     """Whether column names that differ in letter case are the same."""
     takes_bulk: ClassVar[bool] = False
-    """Whether `insert` may leave out a stage's last columns, and run beside another."""
+    """Whether `insert` may be given rows without the stage's last two columns, and run
+    concurrently."""
     has_zoned_times: ClassVar[bool] = False
     """Whether it has a time of day with a zone. If not, such values are stored as text."""
     references_by_name: ClassVar[bool] = False
@@ -111,7 +122,8 @@ class Database(ABC):
         """Describe a driver's error. Its `code` may name a constraint, but never a value."""
 
     @abstractmethod
-    def is_row_fault(self, error: Exception) -> bool: ...
+    def is_row_fault(self, error: Exception) -> bool:
+        """Say whether an error was caused by a value, so that its row can be rejected."""
 
     def breaks_constraint(self, error: Exception) -> bool:
         return self.is_row_fault(error)
@@ -120,14 +132,16 @@ class Database(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def locations(self, table: str) -> list[str]: ...
+    def locations(self, table: str) -> list[str]:
+        """Name a table as `Session.locations` does, so that no job writes to what it reads."""
 
     @abstractmethod
     def table_names(self) -> dict[str, bool]:
         """List the schema's tables and views, and whether each is a table."""
 
     @abstractmethod
-    def describe(self, table: str) -> ExistingTable: ...
+    def describe(self, table: str) -> ExistingTable:
+        """Read an existing table's definition."""
 
     @abstractmethod
     def column_for(self, field: Field, key_parts: int = 0) -> TargetColumn:
@@ -135,13 +149,14 @@ class Database(ABC):
 
     @abstractmethod
     def insert(self, stage: str, columns: Sequence[TargetColumn], rows: pl.DataFrame) -> None:
-        """Add all of these rows, given in their carried forms, or none."""
+        """Insert all of these rows into a stage, or none. Decimals and times are given as text."""
 
     @abstractmethod
-    def create(self, name: str, new_table: NewTable) -> None: ...
+    def create(self, name: str, new_table: NewTable) -> None:
+        """Create a table, with MARKER as its comment."""
 
     def fold(self, table: str) -> str:
-        """Return what two names of the same table have in common."""
+        """Normalize a table's name, so that two names of the same table are equal."""
         return table.lower()
 
     def quote(self, name: str) -> str:
@@ -184,11 +199,14 @@ class Database(ABC):
         return
 
     def create_file(self) -> bool:
-        """Create the file that `prepare` has put off until the first commit, and say if so."""
+        """Create the database's file at the first commit.
+
+        Return true if it did not exist before.
+        """
         return False
 
     def reopen(self) -> bool:
-        """Connect anew if `create_file` has made that necessary, and say if the stages are gone."""
+        """Reconnect after `create_file`, if need be. Return true if that dropped the stages."""
         return False
 
     def prepare_types(self, fields: Iterable[Field]) -> None:
@@ -196,7 +214,10 @@ class Database(ABC):
         return
 
     def lock(self, name: str) -> bool:
-        """Keep other runs out until the connection ends. Without this, the later commit fails."""
+        """Take a lock that lasts as long as the connection, and return false if another run has it.
+
+        Without a lock, the later of two runs fails at its commit.
+        """
         return True
 
     def stage_columns(self, columns: Sequence[TargetColumn]) -> str:
@@ -207,7 +228,8 @@ class Database(ABC):
         self.fetch(f"CREATE TEMP TABLE {self.quote(name)} ({self.stage_columns(columns)})")
 
     def tune_stage(self, name: str, rows: int, ranges: int, searched: Sequence[str]) -> None:
-        """Prepare for reading so many ranges of a stage, and for searching these columns."""
+        """Index or analyze a stage that will be read in `ranges` ranges, and searched by these
+        columns."""
         return
 
     def rename_stage(self, name: str, new_name: str) -> None:
@@ -217,15 +239,22 @@ class Database(ABC):
         self.fetch(f"DELETE FROM {self.stage(name)}")
 
     def adopt(self, stage: str, new_table: NewTable) -> bool:
-        """Turn a stage into a table where it stands, if the database can."""
+        """Turn a stage into the new table without copying its rows.
+
+        Return false if that is not possible.
+        """
         return False
 
     def swap(self, built: Mapping[str, str], replaced: Sequence[str], spare: str) -> None:
-        """Give the tables that were built aside their names, all at once."""
+        """Atomically drop the `replaced` tables and rename the new ones.
+
+        `built` maps each final name to its temporary one, and `spare` is a free prefix for other
+        names.
+        """
         raise NotImplementedError
 
     def views_using(self, table: str, column: str) -> list[str]:
-        """Name the views that need a column. Only their text tells, in most databases."""
+        """Name the views that use a column, by searching their SQL."""
         names = [re.compile(rf"(?<![\w']){re.escape(n)}(?![\w'])", re.I) for n in (table, column)]
         return [view for view, sql in self.views() if all(n.search(sql or "") for n in names)]
 
@@ -238,7 +267,7 @@ class Database(ABC):
         return []
 
     def statements(self, table: str, existing: ExistingTable, alteration: Alteration) -> list[str]:
-        """Spell an alteration as a user would run it."""
+        """Return the SQL statements that make an alteration."""
         start = f"ALTER TABLE {self.shown(table)}"
         found = [self.dropping_unique(table, index) for index in alteration.dropped_uniques]
         if alteration.key is not None and existing.key:
@@ -253,7 +282,7 @@ class Database(ABC):
         return found
 
     def shown(self, table: str) -> str:
-        """Name a table as another connection would."""
+        """Return the table's name as the user would write it in a SQL client."""
         return self.table(table)
 
     def key_constraint(self, table: str) -> str:
@@ -287,7 +316,7 @@ class Database(ABC):
         self.fetch(f"ALTER TABLE {self.table(table)} DROP CONSTRAINT {self.quote(reference.name)}")
 
     def create_like(self, name: str, table: str) -> None:
-        """Make an empty table with another's definition, where DDL commits by itself."""
+        """Create an empty copy of a table. It is needed only without transactional DDL."""
         raise NotImplementedError
 
     def hold(self, select: str, name: str = HELD) -> str:
@@ -314,7 +343,8 @@ class Database(ABC):
         return False
 
     def continue_counters(self, table: str, source: str, counters: Mapping[str, int]) -> None:
-        """Move the table's sequences past these numbers, and past the values in `source`."""
+        """Advance the table's sequences past these numbers, and past the values in the table
+        `source`."""
         return
 
     def insert_from(self, table: str, names: Sequence[str], select: str) -> None:
@@ -341,7 +371,8 @@ class Database(ABC):
         return
 
     def settle_references(self, apply: Callable[[], None], own: Sequence[str]) -> list[str]:
-        """Change rows, and list the tables of `own` whose foreign keys no longer hold."""
+        """Call `apply` to change rows, and list the tables of `own` whose foreign keys that
+        broke."""
         apply()
         return []
 
@@ -365,7 +396,10 @@ class Database(ABC):
 
     @contextmanager
     def explaining(self, action: str, columns: Sequence[str] | None = None) -> Iterator[None]:
-        """Turn a driver's error into one that quotes no value. With `columns`, blame a row."""
+        """Turn a driver's error into one that quotes no value.
+
+        With `columns`, it may be a BadRowError.
+        """
         try:
             yield
         except self.driver_error as error:

@@ -1,4 +1,7 @@
-"""Open schemas: batches wait in the database until all rows have told their fields' types."""
+"""Writing documents.
+
+They are spooled in the database until all are seen and the types are known.
+"""
 
 import hashlib
 import pickle
@@ -23,7 +26,8 @@ _LARGEST_INTEGER: Final = 2**63
 
 @attrs.define
 class Spooled:
-    """A part's batches, each as a range of pieces with its digest, and the types that they hold."""
+    """A writer's spooled batches, each as its piece numbers and digest, and the types found in
+    them."""
 
     table: str
     batches: list[tuple[range, bytes]] = attrs.field(factory=list)

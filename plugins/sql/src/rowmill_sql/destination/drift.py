@@ -1,4 +1,4 @@
-"""Drift: how an existing table differs from the rows that now come, and what mends that."""
+"""Schema drift: how an existing table differs from the incoming rows, and how to alter it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -32,11 +32,11 @@ class Drift:
     new_labels: list[str] = attrs.field(factory=list)
     """The statements that extend its enums, which run before any row is staged."""
     obstacles: list[str] = attrs.field(factory=list)
-    """The changes that earlier rows cannot go through, in words."""
+    """Descriptions of the changes that are possible only if the existing rows are replaced."""
     blanked: list[str] = attrs.field(factory=list)
-    """Columns that no field fills, and whose values go when the rows are replaced."""
+    """Columns that no field fills, and that are set to NULL when the rows are replaced."""
     carried: list[str] = attrs.field(factory=list)
-    """Columns that no field fills, and whose values stay with their rows."""
+    """Columns that no field fills, and that keep their values when the rows are replaced."""
 
     @property
     def needs_no_rows(self) -> bool:
@@ -52,7 +52,7 @@ class Drift:
         return bool(self.key and self.obstacles) or not set(lost).isdisjoint(self.old_key)
 
     def expects_new_rows(self, is_refilled: bool) -> bool:
-        """Say whether the next commit is known to replace the rows, or cannot do without."""
+        """Say whether the next commit will replace all rows, or must do so to alter the table."""
         return is_refilled or bool(self.obstacles)
 
     def refusal(self, table: str) -> str:

@@ -71,7 +71,7 @@ def lay_out(
 
 
 def layout_without_rows(db: Database, target: Target, existing: ExistingTable) -> Layout:
-    """For an open schema: with no row to write, the key is enough, or any one column."""
+    """Lay out a round of documents that has no rows. It needs only the key, or any one column."""
     wanted = {name.lower() for name in target.key}
     hints = {name.lower() for name in target.schema.names} | wanted
     comparison = Comparison(db, target, existing, is_truncated=False)

@@ -39,7 +39,7 @@ from rowmill_sql.destination.targets import Action, Layout, Mode, Removal, Targe
 
 
 class SqlLoad(Load, CheckpointStore):
-    """Its own connection holds the lock and commits. On a server, writers use others."""
+    """One run's write. Its main connection locks and commits; on a server, writers open others."""
 
     accepts_changes = True
 
@@ -98,7 +98,7 @@ class SqlLoad(Load, CheckpointStore):
         return not any(target.is_lost for target in self._targets.values())
 
     def read(self) -> str | None:
-        # That of a full load tells how the remaining tables were protected.
+        # A full load's checkpoint always counts: it records how the other tables were protected.
         counts = self._is_intact() or not self._resumes
         return self._state.record.checkpoint if counts else None
 
@@ -153,7 +153,8 @@ class SqlLoad(Load, CheckpointStore):
         return self._mode == "append" or (self._resumes and not (has_key or target.is_mirror))
 
     def _note_alterations(self, target: Target) -> bool:
-        """Tell the user what will become of a table, and say whether that needs no rows."""
+        """Note the table's coming alterations, and say whether they can run before any row
+        arrives."""
         statements, is_due = coming_alteration(self._db, target)
         for statement in statements:
             self._context.note(f"to follow the source: {statement}")
@@ -166,7 +167,7 @@ class SqlLoad(Load, CheckpointStore):
             return leftovers(self._db, self._targets[schema.table], self._state.name)
 
     def _take_over(self) -> None:
-        """Keep other runs out, and remove what a killed one left."""
+        """Lock out other runs, and drop the stages that a killed run left."""
         if self._is_locked:
             return
         db, state = self._db, self._state

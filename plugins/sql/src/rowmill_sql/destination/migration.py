@@ -42,7 +42,10 @@ class Migration:
                     yield target, key
 
     def _needs_references(self, target: Target) -> bool:
-        """A key that was lost when one of its ends changed type may fit once the other has."""
+        """Say whether to add foreign keys again.
+
+        One that a type change broke may fit once both ends match.
+        """
         if not (written := target.written):
             return False
         if written.lacks_references or any(target is child for child, _ in self._lifted):
@@ -57,7 +60,7 @@ class Migration:
         )
 
     def alter(self, spare: str) -> list[Replay]:
-        """Change the definitions, and return the replays whose rows that has published too."""
+        """Alter the tables, and return the replays whose rows were published along with that."""
         db, published = self._db, []
         for target, reference in self._lifted:
             db.drop_reference(target.name, reference)
@@ -76,7 +79,8 @@ class Migration:
         return published
 
     def _swap(self, replay: Replay, spare: str) -> None:
-        """Fill the table's new form aside, so that the old one keeps its rows to the last."""
+        """Fill an altered copy of the table and swap it in, so that the old rows stay until
+        then."""
         db, name = self._db, replay.target.name
         assert replay.target.existing is not None
         replay.table = f"{replay.stage}_new"
@@ -88,7 +92,7 @@ class Migration:
         replay.table = name
 
     def _index(self, replay: Replay) -> None:
-        """A unique constraint that goes may leave a plain index in the source."""
+        """Add a plain index where the source has one in place of a dropped unique constraint."""
         columns = replay.layout.columns
         gone = {index.columns for index in replay.alteration.dropped_uniques}
         for fields in dict.fromkeys(index.fields for index in replay.target.schema.indexes):

@@ -7,7 +7,8 @@ from rowmill_sql.destination.targets import Action, Target
 
 
 def coming_alteration(db: Database, target: Target) -> tuple[list[str], bool]:
-    """Return the statements that a table awaits, and whether they can run before any row comes."""
+    """Return the statements that will alter a table, and whether they can run before any row
+    arrives."""
     if target.existing is None or target.action is Action.BUILD:
         return [], False
     drift = (target.layout or layout_without_rows(db, target, target.existing)).drift

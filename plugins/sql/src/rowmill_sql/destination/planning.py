@@ -1,4 +1,4 @@
-"""Planning: what becomes of each table."""
+"""Deciding whether each table is built anew, refilled or added to."""
 
 from collections.abc import Iterator, Sequence
 
@@ -24,9 +24,9 @@ def decide(
         p for target in targets for p in _choose(db, target, mode, start, reconciles, is_full)
     ]
     _keep_tables_that_others_need(db, targets)
-    _find_needed(targets)
+    _find_referenced(targets)
     for target in targets:
-        if target.is_needed and target.action is Action.REFILL and not target.key:
+        if target.is_referenced and target.action is Action.REFILL and not target.key:
             target.key = existing_key(target)
             if not target.key:
                 problems.append(
@@ -55,7 +55,7 @@ def _choose(
     target.may_repeat_keys = mode == "merge" or not is_full
     target.is_reset = start is Start.RESET
     has_kept = target.keeps_removed and any(map(target.is_removed, target.filled))
-    if existing is None or (replaces and target.is_as_left and (target.is_reset or not has_kept)):
+    if existing is None or (replaces and target.is_untouched and (target.is_reset or not has_kept)):
         target.action = Action.BUILD
     else:
         target.action = Action.REFILL if replaces else Action.ADD
@@ -113,10 +113,10 @@ def _keep_tables_that_others_need(db: Database, targets: Sequence[Target]) -> No
             target.action = Action.REFILL
 
 
-def _find_needed(targets: Sequence[Target]) -> None:
+def _find_referenced(targets: Sequence[Target]) -> None:
     free = {target.name for target in targets if target.is_own or target.action is not Action.ADD}
     while bound := {t.name for t in targets if t.name in free and _referrers(t) - free}:
         free -= bound
     for target in targets:
         is_bound = target.name not in free and bool(_referrers(target))
-        target.is_needed = is_bound and target.action is not Action.BUILD
+        target.is_referenced = is_bound and target.action is not Action.BUILD

@@ -1,4 +1,4 @@
-"""Carrying the values that the job does not write across the emptying of their table."""
+"""Preserving the columns that the job does not write, when their table is emptied and refilled."""
 
 from rowmill_sql.destination.columns import TargetColumn, same_type
 from rowmill_sql.destination.database import HELD, Database
@@ -11,7 +11,7 @@ class ValuePreserver:
         self._db, self._table, self._names = db, target.name, layout.drift.carried
         self._name = f"{HELD}_{digest(target.name)}"
         self.pairs = _pairs(target, layout)
-        """Each column that tells rows apart, as it was and as it will be."""
+        """The key's columns, each as a pair of its old and its new definition."""
 
     def save(self) -> None:
         db = self._db
@@ -35,7 +35,7 @@ class ValuePreserver:
 
 
 def _pairs(target: Target, layout: Layout) -> list[tuple[TargetColumn, TargetColumn]]:
-    """Prefer the old key, then the new one. Failing both, the key was renamed."""
+    """Match rows by the old key, or else by the new one. If neither is in both, it was renamed."""
     old = {column.name: column for column in layout.drift.columns}
     new = {column.name: column for column in layout.columns.values()}
     old_key = layout.drift.old_key

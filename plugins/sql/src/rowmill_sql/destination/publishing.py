@@ -44,7 +44,7 @@ class Publication:
         db = self._db
         with db.transaction():
             self._state.verify(db)
-            as_left = self._as_left()
+            untouched = self._untouched()
             self._migration.alter(spare)
             self._change_rows(self._kept)
             for name in () if db.is_server else self._replaced:
@@ -54,7 +54,7 @@ class Publication:
                 db.swap(built, self._replaced, spare)
             self._references = self._migration.restore_references(self.builder)
             self._report()
-            record = self._record(checkpoint, as_left)
+            record = self._record(checkpoint, untouched)
             revision = self._state.save(db, record)
         self._state.saved(record, revision)
 
@@ -64,7 +64,7 @@ class Publication:
         If some tables are changed in place, the new ones appear empty first and are filled
         with them.
         """
-        db, state, as_left = self._db, self._state, self._as_left()
+        db, state, untouched = self._db, self._state, self._untouched()
         if self._new:
             built = self.builder.build(fills=not self._kept)
             earlier = state.record
@@ -92,12 +92,12 @@ class Publication:
             if self._kept:
                 self._change_rows([r for r in [*self._kept, *self._new] if r not in published])
             self._report()
-            record = self._record(checkpoint, as_left)
+            record = self._record(checkpoint, untouched)
             revision = state.save(db, record)
         state.saved(record, revision)
 
     def _announce_migration(self) -> None:
-        """Record what the DDL will make, so that it is known as the job's after a kill."""
+        """Save what the DDL will add, so that a run after a crash knows that the job made it."""
         tables = dict(self._state.record.tables)
         for replay in self._migration.replays:
             if old := replay.target.written:
@@ -109,16 +109,19 @@ class Publication:
                 tables[child.name] = replace(complete, lacks_references=True)
         self._state.commit(self._db, Record(tables, self._state.record.checkpoint))
 
-    def _as_left(self) -> set[str]:
-        """Look again at the tables, since a grant or a view may have come during the load."""
+    def _untouched(self) -> set[str]:
+        """Name the tables that nobody else has changed.
+
+        A grant or view may have come during the load.
+        """
         if not self.changes_tables:
             return set()
         for target in self._targets:
             if target.existing and target.is_own:
                 target.existing = self._db.describe(target.name)
-                if target.name in self._replaced and not target.is_as_left:
+                if target.name in self._replaced and not target.is_untouched:
                     raise changed_meanwhile(target.name)
-        return {target.name for target in self._targets if target.is_as_left}
+        return {target.name for target in self._targets if target.is_untouched}
 
     def _change_rows(self, replays: Sequence[Replay]) -> None:
         db = self._db
@@ -141,7 +144,10 @@ class Publication:
             db.continue_counters(replay.table, db.stage(replay.stage), counters(replay.layout))
 
     def _report(self) -> None:
-        """This comes before the commit, since a bad row may stop the run."""
+        """Report notes, counts and bad rows.
+
+        It runs before the commit, since a bad row may stop the run.
+        """
         context = self._context
         for replay in self._replays:
             name = replay.target.name
@@ -165,7 +171,7 @@ class Publication:
             if replay.deleted:
                 context.count("deleted", replay.deleted)
 
-    def _record(self, checkpoint: str | None, as_left: set[str]) -> Record:
+    def _record(self, checkpoint: str | None, untouched: set[str]) -> Record:
         tables = dict(self._state.record.tables)
         new = {replay.target.name for replay in self._new}
         layouts = {replay.target.name: replay.layout for replay in self._replays}
@@ -184,7 +190,7 @@ class Publication:
                 )
             elif target.existing:
                 tables[name] = self._written(target, layout)
-                if name in as_left:
+                if name in untouched:
                     now = self._db.describe(name)
                     tables[name] = replace(
                         tables[name], identity=now.identity, definition=digest(now.definition or "")
@@ -194,7 +200,7 @@ class Publication:
         return Record(tables, checkpoint)
 
     def _written(self, target: Target, layout: Layout | None) -> WrittenTable:
-        """Describe a table that stays, after a round that may have left it alone."""
+        """Return the state's record of a table that was not built anew in this round."""
         assert target.existing is not None
         filled = layout.filled if layout else dict(target.filled)
         if not (target.written and target.is_own):

@@ -44,7 +44,7 @@ def _split(definition: str) -> tuple[list[str], str]:
 
 
 def _without_key(declaration: str, column: TargetColumn) -> str:
-    """DuckDB leaves NOT NULL unsaid in a key's columns, which may cease to be the key."""
+    """Remove PRIMARY KEY from a column's definition, and state the NOT NULL that it implied."""
     declaration = declaration.removesuffix(" PRIMARY KEY")
     is_said = column.nullable or "NOT NULL" in declaration.upper()
     return declaration if is_said else f"{declaration} NOT NULL"
@@ -59,7 +59,7 @@ def rebuild(
     indexes: Mapping[str, str],
     marker: str = "",
 ) -> None:
-    """What the alteration leaves alone keeps its own text, with any default or check."""
+    """Drop and recreate a table. Unaltered columns keep their SQL, with any default or check."""
     dropped = {name.lower() for name in alteration.dropped}
 
     def survives(sql: str) -> bool:

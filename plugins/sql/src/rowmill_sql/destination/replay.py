@@ -24,7 +24,11 @@ def joined_spans(receipts: Sequence[Receipt]) -> list[Span]:
 
 
 class Replay:
-    """Its three steps run for all tables in turn, so that others' foreign keys hold throughout."""
+    """Applies one table's stage.
+
+    `clear`, `write` and `remove` each run for all tables before the next step does, so that foreign
+    keys hold throughout.
+    """
 
     def __init__(
         self,
@@ -38,7 +42,7 @@ class Replay:
     ) -> None:
         self.target, self.layout, self.stage = target, layout, stage
         self.table = target.name
-        """Where the rows go, which for a new table may be a name aside."""
+        """The table that gets the rows. A new table may have a temporary name."""
         self.rows = sum(receipt.rows for receipt in receipts)
         self._db, self._spans = db, joined_spans(receipts)
         self._names = [column.name for column in layout.columns.values()]
@@ -56,24 +60,24 @@ class Replay:
         self.alteration = drift.alteration(replaces=self.replaces, can_empty=target.can_empty(db))
         # Emptying a table would fail or cascade where others refer to it, and lose the values
         # of columns that the job does not fill.
-        must_stay = bool(self._key) and (target.is_needed or bool(drift.carried))
+        must_stay = bool(self._key) and (target.is_referenced or bool(drift.carried))
         self._empties = not is_new and self.replaces and (self.alteration.empties or not must_stay)
         self._starts_empty = is_new or self._empties
         self._prunes = not self._starts_empty and (reconciles or self.replaces)
-        self._is_needed = target.is_needed and not self._starts_empty
+        self._is_referenced = target.is_referenced and not self._starts_empty
         self._preserver = (
             ValuePreserver(db, target, layout) if self._empties and drift.carried else None
         )
         self._counts_pruned = reconciles and not self.replaces
         self.deleted = 0
-        """How many rows went because the source no longer has them."""
+        """How many rows were deleted because the source no longer has them."""
         self.orphans: list[int] = []
         """The staged numbers of partial updates whose rows are missing."""
         # An UPDATE of many rows fails where two of them trade a unique value.
         may_reinsert = bool(
             existing
             and existing.has_other_uniques
-            and not (existing.has_triggers or self._is_needed)
+            and not (existing.has_triggers or self._is_referenced)
             and (target.is_own or not existing.referrers)
         )
         unfilled = {c.name for c in drift.columns if not c.is_computed} - {
@@ -89,11 +93,11 @@ class Replay:
         ]
 
     def _has_every_row(self) -> bool:
-        """Say whether a round that names all rows has written each, as when it reads them again."""
+        """Say whether a reconciling round staged every row in full, and not just its key."""
         if not any(Role.PRESENT in span.roles for span in self._spans):
             return True
         if not self.layout.drift.obstacles:
-            return False  # not worth a search in every round
+            return False  # The search would cost too much in every round.
         db = self._db
         groups = f"SELECT 1 FROM {db.stage(self.stage)} GROUP BY {db.listed(self._key)}"
         return not db.fetch(f"{groups} HAVING min({OPERATION}) = {Role.PRESENT} LIMIT 1")
@@ -143,7 +147,7 @@ class Replay:
 
     def write(self) -> None:
         self._refuse_confused_keys()
-        if self._prunes and not self._is_needed:
+        if self._prunes and not self._is_referenced:
             self._prune()
         if self._starts_empty and self._spans and self.is_plain():
             self._append(f"{self._db.stage(self.stage)} s")
@@ -155,7 +159,7 @@ class Replay:
 
     def remove(self) -> None:
         """Delete from a table that others refer to, now that their rows have changed."""
-        if self._is_needed:
+        if self._is_referenced:
             for span in self._spans[-1:]:
                 self._delete(span)
             if self._prunes:
@@ -173,7 +177,8 @@ class Replay:
         )
 
     def _latest(self, span: Span, role: Role | None) -> str:
-        """Name, as `s`, the last row of each key in a span, if it has this role."""
+        """Return a subquery `s` with the last row of each key in a span, if that row has this
+        role."""
         db, rows = self._db, self._between(span.first, span.last)
         last = f"SELECT max({SEQUENCE}) FROM {rows} GROUP BY {db.listed(self._key)}"
         wanted = "" if role is None else f" AND {OPERATION} = {role}"
@@ -192,7 +197,7 @@ class Replay:
         if not key:
             self._append(f"(SELECT * FROM {self._between(span.first, span.last)}) s")
             return
-        if not (self._is_needed and span is self._spans[-1]):
+        if not (self._is_referenced and span is self._spans[-1]):
             self._delete(span)
         if Role.WRITE not in span.roles:
             return
@@ -258,7 +263,8 @@ class Replay:
         )
 
     def _refuse_confused_keys(self) -> None:
-        """Another's table may take 'a' and 'A' for one key, and a merge would then lose a row."""
+        """Stop if the table's collation treats two keys such as 'a' and 'A' as equal, which would
+        lose a row."""
         db, layout = self._db, self.layout
         if self.target.is_own or self.target.action is Action.BUILD:
             return

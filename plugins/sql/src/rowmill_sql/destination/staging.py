@@ -1,4 +1,4 @@
-"""Staging: rows and changes go, numbered, into a table beside their target."""
+"""Staging: numbering rows and changes, and inserting them into a table that the commit applies."""
 
 import secrets
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ Borrow = Callable[[], AbstractContextManager[Database]]
 
 
 class Role(IntEnum):
-    """What a staged row asks for."""
+    """The operation of a staged row. PRESENT says only that its key still exists in the source."""
 
     WRITE = 0
     DELETE = 1
@@ -59,12 +59,15 @@ class Receipt:
 
 
 def first_number(part: int, *, may_repeat: bool) -> int:
-    """Each attempt at a part gets numbers of its own, by which a dead worker's rows are known."""
+    """Return a part's first row number.
+
+    Each attempt gets its own, so a dead worker's rows stand out.
+    """
     return part * _PART_ROWS + (secrets.randbelow(_PART_ROWS // 2) if may_repeat else 0)
 
 
 def without_other_attempts(db: Database, stage: str, receipts: Sequence[Receipt]) -> str:
-    """Leave only the rows of these receipts in a stage, under a name that no worker writes to."""
+    """Rename a stage so that no worker can write to it, and delete the rows of failed attempts."""
     closed = f"{stage}c"
     db.rename_stage(stage, closed)
     [(found,)] = db.fetch(f"SELECT count(*) FROM {db.stage(closed)}")
@@ -127,7 +130,10 @@ class StageWriter(Writer):
         return batch if len(kept) == len(batch) else batch.take(kept)
 
     def _put_or_remove(self, batch: Batch) -> None:
-        """A fresh load would lack a refused row, so a mirror loses the row's earlier form too."""
+        """Stage a batch.
+
+        If a mirror refuses a row, delete its old version, which a fresh load would lack.
+        """
         try:
             self._put(batch)
         except BadRowError:

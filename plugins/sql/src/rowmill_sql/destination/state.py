@@ -22,7 +22,7 @@ class FilledColumn(msgspec.Struct, frozen=True, array_like=True):
     """The source column that its values came from."""
     made: bool
     type: str = ""
-    """The type that its field last asked for."""
+    """The column type that was chosen for its field in the last run."""
     required: bool = False
     """Whether its field could not be null."""
 
@@ -38,7 +38,7 @@ class WrittenTable(msgspec.Struct, frozen=True):
     lacks_rows: bool = False
     """Whether it was dropped and made again, and is still to be filled."""
     filled: dict[str, FilledColumn] | None = None
-    """By the column's name. An older record lacks this and the members after it."""
+    """The written columns, by name. An older record lacks this and the members after it."""
     key: tuple[str, ...] = ()
     uniques: tuple[tuple[str, ...], ...] = ()
     """The columns of the unique constraints that it has in common with its source."""
@@ -52,7 +52,8 @@ class Record(msgspec.Struct, frozen=True):
     tables: dict[str, WrittenTable] = {}
     checkpoint: str | None = None
     pending: "Record | None" = None
-    """Where DDL commits by itself: what counts instead once the table `witness` is renamed."""
+    """Without transactional DDL: the record that takes effect once the table `witness` is
+    renamed."""
     witness: str | None = None
 
 
@@ -118,7 +119,10 @@ class State:
         self.record, self._revision = Record(record.tables, record.checkpoint), revision
 
     def settle(self, db: Database) -> None:
-        """Decide a pending record for good, which must come before its witness is dropped."""
+        """Commit or discard a pending record.
+
+        This must happen before its witness table is dropped.
+        """
         sql = "SELECT version, record FROM {} WHERE name = ?"
         for row in db.with_parameters(sql, db.table(STATE_TABLE), self.name):
             if (record := _decoded(*row)).pending:

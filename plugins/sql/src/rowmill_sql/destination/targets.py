@@ -1,4 +1,4 @@
-"""The job's tables: what each is, whose it is, and which column takes each field."""
+"""The output's tables: their state, whether the job made them, and each field's column."""
 
 from collections.abc import Iterable, Mapping
 from enum import Enum, auto
@@ -23,7 +23,7 @@ class Action(Enum):
     BUILD = auto()
     """Make a new table, which takes the place of any old one."""
     REFILL = auto()
-    """Keep the table with all that hangs on it, and replace its rows."""
+    """Keep the table with its indexes, grants and views, and replace its rows."""
     ADD = auto()
 
 
@@ -34,9 +34,9 @@ class Layout:
     columns: Mapping[str, TargetColumn]
     fields: Mapping[str, Field]
     key: tuple[str, ...]
-    """The names of the columns that tell rows apart, if they are to be told apart."""
+    """The key's columns. It is empty if rows are appended."""
     filled: dict[str, FilledColumn]
-    """What the state is to say of the columns after the round."""
+    """The record of the columns that is saved in the state table after the round."""
     drift: Drift = attrs.field(factory=Drift)
 
 
@@ -53,12 +53,12 @@ class Target:
     key: tuple[str, ...] = ()
     """The fields that rows are merged by."""
     may_repeat_keys: bool = False
-    is_needed: bool = False
+    is_referenced: bool = False
     """Whether deleting its rows, even for a moment, could fail or cascade in another table."""
     layout: Layout | None = None
-    """For an open schema it is known only at the commit."""
+    """The table's columns. For documents they are known only at the commit."""
     is_mirror: bool = False
-    """Whether the source tells of deleted rows, so that a re-read replaces all of them."""
+    """Whether the source reports deletes, so that reading the table again replaces all its rows."""
     is_replaced: bool = False
     """Whether its next round is known to begin with a truncation."""
     is_reset: bool = False
@@ -73,8 +73,8 @@ class Target:
         present = [column.name for column in existing.columns]
         columns = {find_name(name, present): name for name in written.columns}
         declared = [_folded(key.fields) for key in self.schema.foreign_keys]
-        is_as_left = self.is_as_left
-        has_others_key = not is_as_left and _folded(self.wanted_key) < _folded(existing.key)
+        is_untouched = self.is_untouched
+        has_others_key = not is_untouched and _folded(self.wanted_key) < _folded(existing.key)
         return msgspec.structs.replace(
             written,
             filled={c: FilledColumn(name, written.made) for c, name in columns.items() if c},
@@ -82,17 +82,18 @@ class Target:
             uniques=tuple(
                 index.columns
                 for index in existing.indexes
-                if index.unique and (is_as_left or self._looks_copied(index))
+                if index.unique and (is_untouched or self._looks_copied(index))
             ),
             references=tuple(
                 reference.signature
                 for reference in existing.references
-                if is_as_left or (self.is_own and _folded(reference.columns) in declared)
+                if is_untouched or (self.is_own and _folded(reference.columns) in declared)
             ),
         )
 
     def _looks_copied(self, index: TableIndex) -> bool:
-        """Its source has it too, or it bears the name that the job's constraints get."""
+        """Say whether the job made an index: the source has it too, or it has the name that the job
+        gives."""
         names = ("_".join([self.name, *index.columns, "key"]), index.columns[0])
         return self.has_unique(index.columns) or (self.is_own and index.name in names)
 
@@ -117,11 +118,12 @@ class Target:
         return known is not None and bool(filled and filled.origin and filled.origin not in known)
 
     def can_empty(self, db: Database) -> bool:
-        """Say whether it can lose its rows and change shape, with no harm to what hangs on it."""
+        """Say whether the table can be emptied and altered without harm to others' keys and
+        triggers."""
         if db.has_transactional_ddl or not (self.existing and self.written):
-            return not self.is_needed or db.references_by_name
+            return not self.is_referenced or db.references_by_name
         theirs = (r.signature not in self.written.references for r in self.existing.references)
-        return not (self.is_needed or self.existing.has_triggers or any(theirs))
+        return not (self.is_referenced or self.existing.has_triggers or any(theirs))
 
     @property
     def is_copy(self) -> bool:
@@ -137,13 +139,13 @@ class Target:
 
     @property
     def is_lost(self) -> bool:
-        """Whether the rows that the job wrote went away with their table."""
+        """Whether the table that the job wrote to has been dropped since."""
         if self.written is None:
             return False
         return not self.existing or self.written.lacks_rows or self.written.made > self.is_own
 
     @property
-    def is_as_left(self) -> bool:
+    def is_untouched(self) -> bool:
         """Whether the job made it, and nobody has attached anything to it."""
         if not (self.is_own and self.existing and self.written):
             return False

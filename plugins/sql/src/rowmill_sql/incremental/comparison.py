@@ -8,7 +8,7 @@ import attrs
 import polars as pl
 
 from rowmill import Batch, Schema, Type
-from rowmill_sql.incremental.digests import Seen, digests_of
+from rowmill_sql.incremental.digests import RowDigests, digests_of
 from rowmill_sql.incremental.position import TablePosition
 from rowmill_sql.incremental.row_summary import RowSummary, cells, combined, form_of, identities
 
@@ -16,10 +16,10 @@ from rowmill_sql.incremental.row_summary import RowSummary, cells, combined, for
 @attrs.frozen
 class Comparison:
     digests: Callable[[Batch], pl.Series]
-    seen: Seen
+    seen: RowDigests
     """What `digests` gave for the remembered rows."""
     proof: Callable[[int], int] = lambda _compared: 0
-    """How many of those must be found again, to show that their digests still hold."""
+    """How many remembered rows must match, to show that the digests are still comparable."""
     caveat: str | None = None
 
     def missing(self, digests: pl.Series, whole: pl.Series) -> Counter[int] | None:
@@ -40,13 +40,14 @@ class Comparison:
 
 @attrs.frozen(slots=False)
 class Migration:
-    """What became of a table since a position was saved."""
+    """How a table's columns and the job's keys have changed since a position was saved."""
 
     since: TablePosition
     schema: Schema
     cursor: str
     secret: bytes | None
-    """The one that the position was made with: empty for none, and None if it is lost."""
+    """The secret that the position was made with: empty if there was none, and None if it is
+    lost."""
 
     @property
     def change(self) -> str | None:
@@ -60,7 +61,10 @@ class Migration:
         return "the job's keys have changed" if self.secret is None else None
 
     def by_whole_rows(self) -> Comparison | None:
-        """After a change this is a guess, which finding every remembered row confirms."""
+        """Compare whole rows.
+
+        After a migration, that is trusted only if every remembered row matches.
+        """
         names, seen = self._successors(), self.since.seen
         if self.secret is None or not names.keys() >= set(self.since.digested):
             return None
@@ -97,7 +101,10 @@ class Migration:
         return Comparison(digests, outline.identities, proof, caveat)
 
     def _proof(self, outline: RowSummary, names: Mapping[str, str], compared: int) -> int:
-        """A cursor or key with a new name or type may also have new values."""
+        """Return how many rows must match.
+
+        A renamed or retyped cursor or key may have new values.
+        """
         was_zoned = outline.forms[self.since.cursor].startswith(Type.TIMESTAMPTZ.value)
         if was_zoned != (self.schema.by_name[self.cursor].type is Type.TIMESTAMPTZ):
             return min(self.since.seen.rows, 1)  # the rows may have moved out of the window

@@ -1,4 +1,4 @@
-"""One table's cursor: where it stands, and the SQL conditions that follow from that."""
+"""One table's cursor column: its bounds in a snapshot, and the SQL conditions made from them."""
 
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
@@ -24,7 +24,10 @@ _WINDOW_SECONDS: Final = {
 
 
 class Cursor:
-    """The database makes every comparison, so its own order and precision hold."""
+    """Builds conditions on a cursor.
+
+    The database evaluates them, in its own order and precision.
+    """
 
     def __init__(self, session: Session, selection: Selection, wanted: str) -> None:
         self._session, self._selection = session, selection
@@ -44,7 +47,7 @@ class Cursor:
         self.is_time = self._type is not Type.INTEGER
 
     def bounds(self, options: Incremental, activity: Activity, earlier: Sequence[Bounds]) -> Bounds:
-        """Find where the snapshot ends, for outputs that stand at these earlier bounds."""
+        """Find this snapshot's bounds. `earlier` has the bounds that each output saved last."""
         top = newest = self._find("max", self._usable())
         first_future = None
         if isinstance(top, datetime) and top > (now := self._now(activity)):
@@ -59,7 +62,7 @@ class Cursor:
                 # An age, unlike a time, needs no knowledge of the column's zone.
                 floors.append(_back(reach, int(each.age_seconds) + 1))
             elif self.is_time or each.writes:
-                # Unless it was open at the last run already, it began after that.
+                # A transaction that the last run did not see began after that run.
                 holds[each.name] = _lowest([b.holds.get(each.name, b.reach) for b in earlier])
         return Bounds(
             top=top,
@@ -74,14 +77,17 @@ class Cursor:
         """Say whether any row has this value or a higher one."""
         return self._find("max", f"{self._usable()} AND {self._is('>=', value)}") is not None
 
-    def settled(self, bounds: Bounds) -> str:
-        """Return the condition for rows that are taken to have been delivered."""
+    def below_window(self, bounds: Bounds) -> str:
+        """Return the condition for rows below the look-back window, which count as delivered."""
         if bounds.floor is None:
             return NEVER
         return f"({self._usable()} AND {self._is('<', bounds.floor)})"
 
-    def vacant(self, bounds: Bounds) -> str:
-        """Return the condition for values that no row had, so that any row there is new."""
+    def unseen_values(self, bounds: Bounds) -> str:
+        """Return the condition for cursor values that no row had in that snapshot.
+
+        Such rows are new.
+        """
         gaps = [self._above(bounds.top)]
         if isinstance(bounds.first_future, datetime):
             below = self._is("<", bounds.first_future - _MARGIN)
@@ -139,5 +145,5 @@ def _back(value: Value | None, distance: int) -> Value | None:
 
 
 def _lowest(values: Sequence[Any]) -> Value | None:
-    """None is below everything."""
+    """Return the lowest value, where None is lower than any other."""
     return None if None in values else min(values)

@@ -22,12 +22,12 @@ LIMIT: Final = 50_000
 _MOST_ROUNDS: Final = 200
 
 
-class Seen(msgspec.Struct, frozen=True):
-    """Some rows' digests. Identical rows count as many as there are."""
+class RowDigests(msgspec.Struct, frozen=True):
+    """The digests of a set of rows. Identical rows are counted separately."""
 
     limit: ClassVar[int] = LIMIT
     sizes: ClassVar[Sequence[int]] = (21_839, 21_841, 21_851)
-    """How many groups there are of each kind: primes, so that a XOR of digests lands anywhere."""
+    """The number of groups in each of the three hash tables. Primes spread the digests evenly."""
 
     rows: int = 0
     packed: bytes = b""
@@ -52,8 +52,8 @@ class Seen(msgspec.Struct, frozen=True):
         return digests.filter(distinct.is_in(_series(list(differing)).implode()))
 
 
-class Sketch(Seen, frozen=True):
-    """The same in a sixteenth of the space."""
+class SmallRowDigests(RowDigests, frozen=True):
+    """A `RowDigests` that takes a sixteenth of the space, and can tell fewer differences."""
 
     limit: ClassVar[int] = 3_000
     sizes: ClassVar[Sequence[int]] = (1_361, 1_367, 1_373)
@@ -113,7 +113,10 @@ def _kinds(sizes: Sequence[int]) -> list[tuple[int, int]]:
 
 
 def _unfolded(groups: list[int], sizes: Sequence[int]) -> set[int] | None:
-    """Take out each digest that is alone in a group, which leaves others alone in theirs."""
+    """Recover digests from the groups.
+
+    Removing one that is alone in a group may leave others alone.
+    """
     found: set[int] = set()
     pending, kinds = set(range(len(groups))), _kinds(sizes)
     for _ in range(_MOST_ROUNDS):

@@ -17,12 +17,15 @@ def checks(options: Mapping[str, Any], secret: bytes) -> dict[str, str]:
 
 
 def hints(options: Mapping[str, Any]) -> dict[str, str]:
-    """Return checks that need no secret. One byte cannot confirm a guess at a value in 'where'."""
+    """Return one-byte digests that need no secret.
+
+    They are too short to confirm a guessed value.
+    """
     return {name: _digest(value, b"")[:2] for name, value in options.items()}
 
 
 def secret_of(saved: TablePosition, table: str, present: bytes) -> bytes | None:
-    """Return the secret that a position was made with, or None if the job has it no more."""
+    """Return the secret that a position was made with, or None if the job's keys have changed."""
     check = saved.options.get(cursor_option(table))
     return next((each for each in (present, b"") if _digest(saved.cursor, each) == check), None)
 

@@ -6,7 +6,7 @@ from typing import Any, Final
 import msgspec
 
 from rowmill.toolkit import read_versioned
-from rowmill_sql.incremental.digests import Seen
+from rowmill_sql.incremental.digests import RowDigests
 from rowmill_sql.incremental.row_summary import RowSummary
 
 FORMAT_VERSION: Final = 1
@@ -26,7 +26,8 @@ class Bounds(msgspec.Struct, frozen=True, kw_only=True):
     reach: Value | None = None
     """The lowest value that a transaction may write if it begins after the snapshot."""
     holds: dict[str, Value | None] = {}
-    """The same for each transaction that was open, where its age does not tell."""
+    """The lowest value that each open transaction may write, for those whose age does not show
+    it."""
     floor: Value | None = None
     """Rows below this are never looked at again."""
 
@@ -40,10 +41,10 @@ class TablePosition(msgspec.Struct, frozen=True, kw_only=True):
     bounds: Bounds
     digested: tuple[str, ...]
     """The columns that `seen` covers."""
-    seen: Seen
+    seen: RowDigests
     """The rows from the floor on, and those without a usable cursor."""
     top_key: tuple[str, int] | None = None
-    """Their key's name and highest value, if it is one integer that no step protects."""
+    """The name and highest value of those rows' key, if it is one integer that no step protects."""
     outline: RowSummary | None = None
 
     @property

@@ -22,7 +22,10 @@ class Partition(NamedTuple):
 
 
 class CursorReader(SqlReader):
-    """All passes read one snapshot, and end at one position."""
+    """Reads new and changed rows.
+
+    All outputs get them from one snapshot, and end at one position.
+    """
 
     resumes = rereads = True
 
@@ -33,7 +36,7 @@ class CursorReader(SqlReader):
         options: Incremental,
         context: Context,
     ) -> None:
-        self._activity = session.lasting_activity()  # first, so that none can end unseen
+        self._activity = session.lasting_activity()  # This must precede the snapshot.
         super().__init__(session, request)
         self._request, self._options, self._context = request, options, context
         self.reconciles = options.deletes == "reconcile"
@@ -80,7 +83,8 @@ class CursorReader(SqlReader):
             )
 
     def _was_renamed(self, table: str, saved: TablePosition) -> bool:
-        """Say whether the cursor is a new column that goes on where a vanished one stood."""
+        """Say whether the cursor looks renamed: the old column is gone, and a new one reaches its
+        values."""
         cursor, schema = self._cursors[table], self._selections[table].schema
         if saved.cursor in schema.by_name or cursor.name in saved.columns:
             return False

@@ -1,7 +1,7 @@
-"""What tells the delivered rows apart once a migration has changed the digests of whole rows.
+"""Summaries that identify delivered rows after a migration has changed their whole-row digests.
 
-A few rows are remembered column by column, so that any column can be left out of a comparison.
-More are remembered by their cursor and key alone.
+A small set of rows is remembered column by column, so that any column can be left out of a
+comparison. A large set is remembered by cursor and key alone.
 """
 
 import hashlib
@@ -15,7 +15,7 @@ import polars_hash
 
 from rowmill import Batch, Field, Schema, Type
 from rowmill.toolkit import encode_json
-from rowmill_sql.incremental.digests import Seen, Sketch, digests_of_texts, joined
+from rowmill_sql.incremental.digests import RowDigests, SmallRowDigests, digests_of_texts, joined
 
 MOST_CELLS: Final = 16_000
 
@@ -27,13 +27,16 @@ class RowSummary(msgspec.Struct, frozen=True, kw_only=True):
     identity: tuple[str, ...]
     """The cursor, and the columns of the key that digests may cover."""
     public: tuple[str, ...]
-    """Those of them that no step protects. Only they can be compared without the secret."""
+    """The columns of `identity` that no step protects.
+
+    Only they can be compared without the secret.
+    """
     cells: dict[str, bytes] = {}
     """For each column, a 32-bit hash of its value in each row."""
-    identities: Sketch | None = None
-    """In place of the cells, if those would be too many."""
+    identities: SmallRowDigests | None = None
+    """Digests of each row's cursor and key, kept instead of `cells` if those would be too many."""
 
-    def by_columns(self, names: Sequence[str], secret: bytes, seen: Seen) -> Seen:
+    def by_columns(self, names: Sequence[str], secret: bytes, seen: RowDigests) -> RowDigests:
         """Return what `combined` gave for these columns of the remembered rows."""
         columns = []
         for name in names:
@@ -41,11 +44,11 @@ class RowSummary(msgspec.Struct, frozen=True, kw_only=True):
             if name not in self.public:
                 packed = _masked(packed, name, secret, seen)
             columns.append(pl.Series(struct.unpack(f"<{seen.rows}I", packed), dtype=pl.UInt32))
-        return Seen.of(combined(columns))
+        return RowDigests.of(combined(columns))
 
 
 class RowSummarizer:
-    """Gathers the outline of the rows that a pass remembers."""
+    """Builds the summary of the rows that a pass remembers."""
 
     def __init__(
         self,
@@ -71,8 +74,11 @@ class RowSummarizer:
         else:
             self._cells.append(cells(batch, self._digested))
 
-    def outline(self, digests: pl.Series, seen: Seen) -> RowSummary:
-        """Take the digests of the same rows, which give them an order that no scan changes."""
+    def outline(self, digests: pl.Series, seen: RowDigests) -> RowSummary:
+        """Return the summary.
+
+        The rows are sorted by their `digests`, so the scan order does not matter.
+        """
         packed, order = {}, digests.arg_sort()
         for name, *parts in zip(self._digested, *(self._cells or ()), strict=True):
             if parts:
@@ -85,7 +91,7 @@ class RowSummarizer:
             identity=self._identity,
             public=self._public,
             cells=packed,
-            identities=None if packed else Sketch.of(joined(self._identities)),
+            identities=None if packed else SmallRowDigests.of(joined(self._identities)),
         )
 
 
@@ -124,7 +130,7 @@ def _texts(batch: Batch, name: str) -> pl.Series:
     return column.text()
 
 
-def _masked(packed: bytes, name: str, secret: bytes, seen: Seen) -> bytes:
+def _masked(packed: bytes, name: str, secret: bytes, seen: RowDigests) -> bytes:
     """Encrypt or decrypt cells, which would show which rows share a value, and confirm a guess.
 
     The keyed digests of the whole rows serve as the nonce, as they change whenever a cell does.

@@ -14,7 +14,7 @@ from rowmill.toolkit import RESET_ADVICE, Mark
 from rowmill_sql.catalog import SqlColumn
 from rowmill_sql.incremental.comparison import Comparison, Migration
 from rowmill_sql.incremental.cursor import NEVER, Cursor
-from rowmill_sql.incremental.digests import LIMIT, Seen, digests_of, joined
+from rowmill_sql.incremental.digests import LIMIT, RowDigests, digests_of, joined
 from rowmill_sql.incremental.option_digests import secret_of
 from rowmill_sql.incremental.position import Bounds, TablePosition
 from rowmill_sql.incremental.row_summary import RowSummarizer, RowSummary
@@ -33,7 +33,11 @@ class _Missing(NamedTuple):
 
 
 class TablePass:
-    """Rows where none were are new. Those between the floor and the top are compared."""
+    """Reads the rows of one table that an output lacks.
+
+    A row is new if no row had its cursor value in the last run's snapshot. Rows in the look-back
+    window are compared with the last run's digests.
+    """
 
     def __init__(
         self,
@@ -63,21 +67,24 @@ class TablePass:
         )
         self.top_key: tuple[str, int] | None = None
         self._key = _counting_key(selection, demand)
-        # Many rows may come with a value that others had, as with dates. Their keys show them new.
+        # New rows often share an old cursor value, such as a date. A higher key shows they are new.
         self._above_top_key = NEVER
         if since and since.top_key and since.top_key[0] == self._key:
-            key, unsettled = session.quote(self._key), cursor.outside(cursor.settled(self._start))
+            key, unsettled = (
+                session.quote(self._key),
+                cursor.outside(cursor.below_window(self._start)),
+            )
             above = f"{key} IS NOT NULL AND {key} > {since.top_key[1]:d}"
             self._above_top_key = f"({above} AND {unsettled})"
 
-    def remembered(self) -> tuple[Seen, RowSummary]:
-        seen = Seen.of(digests := joined(self._remembered))
+    def remembered(self) -> tuple[RowDigests, RowSummary]:
+        seen = RowDigests.of(digests := joined(self._remembered))
         return seen, self._summarizer.outline(digests, seen)
 
     def read(self, *, reconciles: bool) -> Iterator[Batch]:
         cursor, since = self._cursor, self._since
         # Where reads share no snapshot, rows that arrive meanwhile are left to the next run.
-        later = cursor.vacant(self._end)
+        later = cursor.unseen_values(self._end)
         if since is None:
             for batch, flags in self._flagged(cursor.outside(later)):
                 self._remember(batch, flags)
@@ -87,9 +94,9 @@ class TablePass:
             return
         missing = self._missing(since)
         if missing is None or missing.counts:
-            wanted = cursor.outside(cursor.settled(self._start), later)
+            wanted = cursor.outside(cursor.below_window(self._start), later)
         else:
-            new = f"{cursor.vacant(self._start)} OR {self._above_top_key}"
+            new = f"{cursor.unseen_values(self._start)} OR {self._above_top_key}"
             wanted = f"({new}) AND {cursor.outside(later)}"
         for batch, flags in self._flagged(wanted):
             is_compared = (flags & _COMPARE) > 0
@@ -105,12 +112,12 @@ class TablePass:
             yield from self._keys(f"CASE WHEN {wanted} THEN 1 ELSE 0 END = 0")
 
     def _missing(self, since: TablePosition) -> _Missing | None:
-        """Find the compared rows that the outputs lack. None stands for all."""
+        """Find the rows in the look-back window that the outputs lack. None means all of them."""
         table = self._selection.name
         secret = secret_of(since, table, self._secret)
         migration = Migration(since, self._selection.schema, self._cursor.name, secret)
         change, merges = migration.change, self._demand.merges(table)
-        # The outline may miss a change in place, so outputs that merge get the rows again instead.
+        # The summary may miss a change in place, so outputs that merge get the rows again instead.
         by_summary = migration.by_summary() if change and not merges else None
         is_as_before = not change and (since.digested, secret) == (self.digested, self._secret)
         comparisons = [way for way in (migration.by_whole_rows(), by_summary) if way]
@@ -140,8 +147,10 @@ class TablePass:
     def _compared(self, comparisons: list[Comparison]) -> tuple[pl.Series, list[pl.Series]]:
         """Digest the rows that may have been delivered: whole, and for each comparison."""
         cursor = self._cursor
-        settled = f"({cursor.settled(self._start)} AND {cursor.settled(self._end)})"
-        known = cursor.outside(settled, cursor.vacant(self._start), cursor.vacant(self._end))
+        below_window = f"({cursor.below_window(self._start)} AND {cursor.below_window(self._end)})"
+        known = cursor.outside(
+            below_window, cursor.unseen_values(self._start), cursor.unseen_values(self._end)
+        )
         whole: list[pl.Series] = []
         found: list[list[pl.Series]] = [[] for _ in comparisons]
         for batch, flags in self._flagged(f"{known} AND NOT ({self._above_top_key})"):
@@ -175,9 +184,9 @@ class TablePass:
 
     def _flagged(self, condition: str) -> Generator[tuple[Batch, pl.Series]]:
         cursor, schema = self._cursor, self._selection.schema
-        sql = f"CASE WHEN {cursor.settled(self._end)} THEN 0 ELSE {_REMEMBER} END"
+        sql = f"CASE WHEN {cursor.below_window(self._end)} THEN 0 ELSE {_REMEMBER} END"
         if self._since:
-            certain = f"{cursor.settled(self._start)} OR {cursor.vacant(self._start)}"
+            certain = f"{cursor.below_window(self._start)} OR {cursor.unseen_values(self._start)}"
             sql += f" + CASE WHEN {certain} OR {self._above_top_key} THEN 0 ELSE {_COMPARE} END"
         columns = [*self._selection.columns, SqlColumn(Field(_FLAGS, Type.INTEGER), sql)]
         selection = attrs.evolve(self._selection.within(condition), columns=columns)

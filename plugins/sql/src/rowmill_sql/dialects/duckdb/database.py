@@ -91,7 +91,8 @@ class DuckdbDatabase(Database):
         return True
 
     def reopen(self) -> bool:
-        """An attached file cannot be shared with the process's other connections."""
+        """Open the new file directly, since the process's other connections cannot share an
+        attached one."""
         if self._spill is None:
             return False
         self.close()

@@ -58,7 +58,7 @@ class DuckdbSession(Session):
         return [SqlTable(name, namespace, not is_table) for name, is_table in rows]
 
     def source(self, table: SqlTable) -> str:
-        """A schema may be named as its file is, so the name is given in full."""
+        """Name the catalog too, since a schema may have the same name as the file."""
         [(catalog,)] = self.connection.execute("SELECT current_database()").fetchall()
         return f"{self.quote(catalog)}.{self.qualified(table)}"
 

@@ -25,15 +25,18 @@ _DENIED: Final = (1142, 1143)  # to a table, and to a column
 
 
 def mysql_quote(name: str) -> str:
+    """Quote a name for MySQL or MariaDB."""
     return "`" + name.replace("`", "``") + "`"
 
 
 class MysqlCatalog:
+    """Queries on the catalog of MySQL or MariaDB."""
+
     def __init__(self, connection: Any) -> None:
         self._connection = connection
         self.is_mariadb = "MariaDB" in connection.get_server_info()
         self.rows: dict[SqlTable, int] = {}
-        """The server's guesses for the tables listed so far."""
+        """The server's estimated row count for each table listed so far."""
         self.without_snapshots: set[SqlTable] = set()
 
     def fetch(self, sql: str, parameters: Any = None) -> list[tuple[Any, ...]]:
@@ -69,7 +72,10 @@ class MysqlCatalog:
         return TableDescription(columns, key, is_complete=self._shows_every_column(table, source))
 
     def _shows_every_column(self, table: SqlTable, source: str) -> bool:
-        """The catalog leaves out the columns that the user has no grant for, and * is refused."""
+        """Say whether the user may see every column.
+
+        The catalog hides the others, and SELECT * fails.
+        """
         try:
             self.fetch(f"SELECT * FROM {source} LIMIT 0")
             if self.is_mariadb or table.is_derived:

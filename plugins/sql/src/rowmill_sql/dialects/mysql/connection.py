@@ -22,6 +22,7 @@ SET NAMES utf8mb4, time_zone = '+00:00', sql_select_limit = {ALL_ROWS}, sql_big_
     sql_auto_is_null = 0, group_concat_max_len = {2**30},
     net_write_timeout = {_YEAR_SECONDS}, wait_timeout = {_YEAR_SECONDS},
     sql_mode = REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', '')"""
+"""The SET statement that makes values independent of a MySQL server's own settings."""
 
 _PARAMETERS: Final = (
     *("user", "password", "unix_socket", "connect_timeout"),
@@ -152,6 +153,7 @@ def mysql_connect(arguments: dict[str, Any]) -> Any:
 
 
 def mysql_failure(error: Exception) -> Failure:
+    """Describe an error of PyMySQL."""
     code, text = error.args if len(error.args) == 2 else (0, str(error))
     text = re.sub(r"; check the manual .* to use", "", " ".join(str(text).split()))
     is_transient = code in _LOST or code in _CONFLICTS

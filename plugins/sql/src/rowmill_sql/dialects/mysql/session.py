@@ -38,6 +38,8 @@ _SILENT_LIMITS = {
 
 
 class MysqlSession(Session):
+    """Reads MySQL or MariaDB."""
+
     dialect = "mysql"
     driver_error = pymysql.Error
 
@@ -136,7 +138,7 @@ class MysqlSession(Session):
 
 
 def mysql_values(column: SqlColumn, values: pl.Series) -> pl.Series:
-    """From the bytes that the server prints to the carried form."""
+    """Convert a column's values from MySQL's text to the form that a batch carries."""
     field = column.field
     if field.type is Type.BYTES:
         return values

@@ -1,4 +1,4 @@
-"""What a copy of a MySQL or MariaDB table needs besides its columns."""
+"""Reading a MySQL or MariaDB table's collations, counters, indexes and foreign keys."""
 
 import re
 from itertools import groupby
@@ -55,7 +55,7 @@ def structure(catalog: MysqlCatalog, table: SqlTable) -> Structure:
 
 
 def addresses(catalog: MysqlCatalog, arguments: dict[str, Any]) -> list[str]:
-    """Name the server as its URL does, and in a way that no spelling of the URL changes."""
+    """Return two names for the server: its URL, and one that is the same under any URL."""
     [(host, port, folder)] = catalog.fetch("SELECT @@hostname, @@port, SHA2(@@datadir, 256)")
     return [
         f"mysql://{arguments['host']}:{arguments['port']}",

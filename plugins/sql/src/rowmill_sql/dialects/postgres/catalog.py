@@ -31,7 +31,7 @@ _TYPE: Final = """
 SELECT CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname ELSE '' END,
     typcategory = 'A', typtype = 'c' OR oid = 'record'::regtype, typbasetype, typtypmod
 FROM pg_catalog.pg_type WHERE oid = %s"""
-_HEIRS: Final = """
+_CHILD_TABLES: Final = """
 WITH RECURSIVE tree (oid) AS (
     SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = %s::regclass
     UNION SELECT inhrelid FROM tree JOIN pg_catalog.pg_inherits ON inhparent = oid)
@@ -46,7 +46,8 @@ class Catalog:
         self._connection = connection
         self._types: dict[int, BaseType] = {}
         self.parents: dict[SqlTable, bool] = {}
-        """The listed tables that others inherit from, and whether "*" lists all of those too."""
+        """The listed tables that have child tables, and whether "*" selects all their children
+        too."""
 
     def fetch(self, sql: str, parameters: Any = None) -> list[tuple[Any, ...]]:
         with self._connection.cursor() as cursor:
@@ -70,9 +71,9 @@ class Catalog:
         key = sorted((row[-1], row[0]) for row in rows if row[-1])
         return TableDescription(columns, tuple(name for _, name in key), is_complete=True)
 
-    def heirs(self, qualified_name: str) -> list[SqlTable]:
+    def child_tables(self, qualified_name: str) -> list[SqlTable]:
         """List a table's partitions, or the tables that inherit from it, at any depth."""
-        return [SqlTable(*row) for row in self.fetch(_HEIRS, [qualified_name])]
+        return [SqlTable(*row) for row in self.fetch(_CHILD_TABLES, [qualified_name])]
 
     def query(self, enclosed_query: str) -> list[SqlColumn]:
         with self._connection.cursor() as cursor:

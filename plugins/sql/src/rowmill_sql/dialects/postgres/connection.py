@@ -31,9 +31,11 @@ POSTGRES_SETTINGS: Final = {
     "transaction_timeout": "0",
     "idle_in_transaction_session_timeout": "0",
 }
+"""The settings that make values independent of a PostgreSQL server's own, and lift its timeouts."""
 _FILES: Final = ("sslrootcert", "sslcert", "sslkey", "sslcrl", "passfile")
 _OUTAGES: Final = ("08", "40", "53", "57", "58", "72")  # classes of SQLSTATE
 POSTGRES_LOST_CODES: Final = ("08", "57P01", "57P02", "57P03", "57P05", "53300", "40001")
+"""The prefixes of the SQLSTATE codes after which a new connection may succeed."""
 _REFUSED: Final = re.compile(
     r"refused|timeout expired|timed out|closed the connection|reset by peer|No route|unreachable"
     r"|No such file|Temporary failure|database system is|too many c|connection slots|EOF detected"
@@ -47,7 +49,7 @@ _REMEDIES: Final = {
 
 
 class Connection(connection):
-    """No call on it waits for ever for a frozen server."""
+    """A connection whose calls end with an error if the server freezes."""
 
     def __init__(self, dsn: str, *arguments: Any) -> None:
         super().__init__(dsn, *arguments)
@@ -95,7 +97,8 @@ def _answers(dsn: str) -> bool:
 
 
 def postgres_conninfo(url: str, directory: Path) -> str:
-    """Spell a URL for libpq, which fills in from PG* variables, .pgpass and services."""
+    """Convert a URL to a libpq connection string. libpq adds PG* variables, .pgpass and
+    services."""
     defaults = {f"keepalives_{name}": str(value) for name, value in KEEPALIVE.items()}
     defaults["fallback_application_name"] = "rowmill"
     if "PGCONNECT_TIMEOUT" not in os.environ:
@@ -145,6 +148,7 @@ def _keywords(url: str) -> dict[str, Any]:
 
 
 def postgres_failure(error: psycopg2.Error) -> Failure:
+    """Describe an error of psycopg2."""
     code = error.pgcode or ""
     text = error.diag.message_primary or _first_line(error)
     if hint := error.diag.message_hint:

@@ -276,7 +276,7 @@ class PostgresDatabase(Database):
             self._counters.pop(name, None)
             for kind, old in self.fetch(catalog.ATTACHED, [self.table(name)] * 2):
                 new = self.quote(name + old.removeprefix(aside))
-                self._attempt(  # where the name is taken, the passing one stays
+                self._attempt(  # If the name is taken, the temporary one stays.
                     f"ALTER TABLE {self.table(name)} RENAME CONSTRAINT {self.quote(old)} TO {new}"
                     if kind == "constraint"
                     else f"ALTER TABLE {self.table(old)} RENAME TO {new}"
@@ -286,7 +286,8 @@ class PostgresDatabase(Database):
         super().insert_from(table, names, f"OVERRIDING SYSTEM VALUE {select}")
 
     def settle_references(self, apply: Callable[[], None], own: Sequence[str]) -> list[str]:
-        """A copied key that fails, as when a child comes a round early, is made NOT VALID."""
+        """Mark a copied foreign key NOT VALID if it fails, as when a child row arrives before its
+        parent."""
         lifted: list[tuple[str, str, str]] = []
         while True:
             self.fetch("SAVEPOINT rows; SET CONSTRAINTS ALL DEFERRED")

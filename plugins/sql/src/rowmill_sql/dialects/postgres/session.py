@@ -47,6 +47,8 @@ class _Exported(NamedTuple):
 
 
 class PostgresSession(Session):
+    """Reads PostgreSQL."""
+
     dialect = "postgresql"
     driver_error = psycopg2.Error
 
@@ -101,17 +103,22 @@ class PostgresSession(Session):
     def describe_table(self, table: SqlTable) -> TableDescription:
         description = self.catalog.table(self.qualified(table))
         if table in self.catalog.parents and not self._is_read_alone(table):
-            return attrs.evolve(description, key=())  # it does not bind the heirs' rows
+            return attrs.evolve(description, key=())  # The child tables may repeat its keys.
         return description
 
     def parts(self, table: SqlTable) -> list[SqlTable]:
-        return [] if self._is_read_alone(table) else self.catalog.heirs(self.qualified(table))
+        return (
+            [] if self._is_read_alone(table) else self.catalog.child_tables(self.qualified(table))
+        )
 
     def structure(self, table: SqlTable) -> Structure:
         return structure(self.catalog, self.qualified(table))
 
     def locations(self, tables: Sequence[SqlTable]) -> list[str]:
-        """Planning locked every table behind the views and the query, so the locks name them."""
+        """Name the tables that are read.
+
+        Those behind views and queries are found by the locks on them.
+        """
         locked = [SqlTable(*row) for row in self.catalog.fetch(LOCKED_TABLES)]
         names = dict.fromkeys(map(self.qualified, [*tables, *locked]))
         return [f"{address}/{name}" for address in addresses(self.connection) for name in names]
@@ -120,7 +127,7 @@ class PostgresSession(Session):
         return self.catalog.query(enclosed(query))
 
     def source(self, table: SqlTable) -> str:
-        """Tables that inherit from this one are read by themselves under "*", so not here too."""
+        """Add ONLY for a parent table whose children "*" reads separately."""
         return "ONLY " * self._is_read_alone(table) + self.qualified(table)
 
     def _is_read_alone(self, table: SqlTable) -> bool:

@@ -1,4 +1,4 @@
-"""What a copy of a PostgreSQL table needs besides its columns."""
+"""Reading a PostgreSQL table's exact types, sequences, indexes and foreign keys."""
 
 from typing import Any, Final
 
@@ -68,7 +68,7 @@ def structure(catalog: Catalog, table: str) -> Structure:
 
 
 def addresses(connection: Connection) -> list[str]:
-    """Name the database as its URL does, and in a way that no spelling of the URL changes."""
+    """Return two names for the database: its URL, and one that is the same under any URL."""
     info = connection.info
     [(started,)] = Catalog(connection).fetch(
         "SELECT extract(epoch FROM pg_postmaster_start_time())"

@@ -50,7 +50,7 @@ FROM v, aclexplode(relacl) WHERE grantee <> relowner"""
 class View(NamedTuple):
     name: str
     is_direct: bool
-    """Whether it uses the columns itself, rather than through another view."""
+    """Whether the view uses the columns directly, and not through another view."""
     can_be_remade: bool
 
 

@@ -22,11 +22,11 @@ _TOKENS: Final = re.compile(
 
 
 class _Parts(NamedTuple):
-    """A query, taken apart into what a derived table may hold and what must stay outside it."""
+    """A query, split into what a derived table may hold and what must stay outside it."""
 
     with_clause: str
     body: str
-    """It keeps an ORDER BY only where that chooses the rows, with TOP or OFFSET."""
+    """The SELECT. It keeps its ORDER BY only if TOP or OFFSET needs that to choose the rows."""
     hints: str
     is_ordered: bool
 
@@ -53,7 +53,10 @@ class SqlServerSession(AlchemySession):
         self._results: dict[str, Sequence[SqlColumn]] = {}
 
     def _take_snapshot(self) -> None:
-        """The other levels would keep every row locked, and the application's writes waiting."""
+        """Use SNAPSHOT isolation or none.
+
+        Other levels would lock the rows against the application.
+        """
         state = self.connection.exec_driver_sql(_ALLOWS_SNAPSHOT).scalar()
         self.connection.rollback()  # the level cannot change within a transaction
         if state == 1:
@@ -98,7 +101,10 @@ class SqlServerSession(AlchemySession):
         return f"CAST({sql} AS datetime)" if field.source_type == "SMALLDATETIME" else sql, logical
 
     def time_literal(self, moment: date) -> str:
-        """`datetime` takes three digits of a second, and needs the T to ignore the language."""
+        """The type `datetime` takes only milliseconds.
+
+        The T makes the literal independent of the language.
+        """
         if isinstance(moment, datetime):
             return f"'{moment.isoformat(timespec='milliseconds')}'"
         return f"'{moment}'"

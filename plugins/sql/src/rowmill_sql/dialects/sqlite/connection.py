@@ -35,6 +35,6 @@ def failure(error: Exception) -> Failure:
         column = text.partition(" with text ")[0].removeprefix("Could not decode to UTF-8 ")
         remedy = "mend it, or read it as bytes with CAST(... AS BLOB) in a 'query'"
         return Failure(f"a text in {column} is not valid UTF-8", code, remedy=remedy)
-    if "JSON path" in text:  # the survey runs the query, and this text quotes a value
+    if "JSON path" in text:  # This message would quote a value.
         text = "a JSON path is not valid"
     return Failure(text, code, is_outage=code.startswith(_OUTAGES))

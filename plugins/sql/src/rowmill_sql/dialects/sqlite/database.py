@@ -80,7 +80,10 @@ class SqliteDatabase(Database):
         self.fetch("PRAGMA secure_delete = on")
 
     def create_file(self) -> bool:
-        """An abort could not remove the file safely, since another job may have opened it."""
+        """Create the file only at the commit.
+
+        An abort could not remove it, as another job may use it.
+        """
         if self._is_open:
             return False
         self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -89,7 +92,8 @@ class SqliteDatabase(Database):
         return True
 
     def reopen(self) -> bool:
-        """The statements that made its indexes and triggers name no attached database."""
+        """Open the new file directly, since the stored SQL of indexes and triggers names no
+        database."""
         if self.namespace == "main":
             return False
         self.close()

@@ -102,7 +102,8 @@ class SqliteSession(Session):
         return attrs.evolve(selection, columns=[SqlColumn(c.field) for c in columns], rows=rows)
 
     def ordering(self, selection: Selection, field: Field) -> tuple[str, Type]:
-        """Times are text, in spellings and zones that would not sort as they stand."""
+        """Normalize times first: SQLite stores them as text, in formats and zones that do not
+        sort."""
         if field.type not in (Type.TEXT, Type.DATE, Type.TIMESTAMP, Type.TIMESTAMPTZ):
             return super().ordering(selection, field)
         name = self.quote(field.name)

@@ -1,4 +1,4 @@
-"""What a copy of a SQLite table needs besides its columns."""
+"""Reading a SQLite table's indexes, foreign keys and next row id."""
 
 import sqlite3
 from itertools import groupby

@@ -86,7 +86,7 @@ def survey(field: Field, quoted: str) -> str:
 
 @attrs.frozen
 class Surveyed:
-    """A column as it was declared, and as it has to travel."""
+    """A column's declared type, and the type that holds all the values found in it."""
 
     declared: Field
     field: Field
