@@ -42,11 +42,14 @@ def test_the_built_in_dialects_keep_the_contract(target):
     assert rows_of(target, "_rowmill_state") == []
 
 
-@pytest.mark.parametrize("is_server", [False, True])
-def test_the_defaults_keep_the_contract(postgres, example, is_server):
-    writer = type("Writer", (example.Writer,), {"is_server": is_server})
-    registry = with_dialect(reader=example.Reader, writer=writer)
+def test_the_defaults_keep_the_contract(postgres, example):
+    registry = with_dialect(reader=example.Reader, writer=example.Writer)
     check_dialect(url_of(postgres), schema="odd %s", registry=registry)
+
+
+def test_a_writer_alone_with_ordinary_tables_as_stages_keeps_it_too(postgres, example):
+    registry = with_dialect(writer=type("Writer", (example.Writer,), {"is_server": True}))
+    check_dialect(url_of(postgres), schema="odd %s", helper_url=postgres.url, registry=registry)
 
 
 def test_the_check_names_each_broken_promise(postgres, example):
