@@ -102,6 +102,18 @@ def api_reference(registry):
     return "\n".join(reference.page(name, registry) for name in api.pages())
 
 
+def test_every_public_name_is_in_the_reference_with_a_description(api_reference):
+    assert "rowmill_files" in api.facades()
+    names = [(module, name) for module in api.modules() for name in api.public_names(module)]
+    gaps = [
+        f"{module}.{name}"
+        for module, name in names
+        if f"{{#{module}.{name}}}" not in api_reference
+        or not api.description(api.find(module, name))
+    ]
+    assert gaps == []
+
+
 def test_the_reference_groups_the_optional_members_apart(api_reference):
     reader = api_reference.partition("{#rowmill.Reader}")[2].partition("\n### ")[0]
     basic, resuming, changing, divisible = reader.split("\n#### ")
