@@ -112,11 +112,12 @@ class _Watch(Watch):
                 )
             table = min(self._learning)
             raise JobError(f"it is learning the fields of {table} from every row; {remedy}")
+        checks_documents = self._is_active and self._lists_documents
         return _WorkerGuard(
             self._options,
             self._accepted,
             bool(self._saved),
-            self._is_active,
+            checks_documents,
             self._possible_renames,
         )
 
