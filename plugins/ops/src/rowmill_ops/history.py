@@ -7,8 +7,6 @@ from datetime import UTC, datetime
 from typing import Final
 from weakref import WeakKeyDictionary
 
-import attrs
-
 from rowmill import Job, Row, RunError
 from rowmill.events import Committed, RunEnded
 from rowmill.host import LocalState
@@ -41,8 +39,8 @@ def record(event: Committed | RunEnded) -> None:
         "ended": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "status": "done" if event.failure is None else "failed",
         "seconds": round(event.seconds, 3),
-        **attrs.asdict(event.report.total),
-        "tables": {name: attrs.asdict(counts) for name, counts in event.report.tables.items()},
+        **event.report.total.to_dict(),
+        "tables": {name: counts.to_dict() for name, counts in event.report.tables.items()},
         "position": dict(_last_positions.pop(job, {})),
         "error": event.failure,
     }

@@ -5,8 +5,6 @@ import time
 from datetime import UTC, datetime
 from typing import cast
 
-import attrs
-
 from rowmill import Event, Job, Row
 from rowmill.events import BatchRead, Committed, Retrying, RunningFollower
 
@@ -46,7 +44,7 @@ class JobStats:
         reports = [r for r in self._follower.reports().values() if r.name == self._name]
         lags, has_lag = self._lags, self._reads_changes and self._state == "following"
         tables = {
-            table: attrs.asdict(counts)
+            table: counts.to_dict()
             | {"lag_seconds": round(lags.get(table, 0), 3) if has_lag else None}
             for report in reports
             for table, counts in report.tables.items()

@@ -19,9 +19,12 @@ class Counts:
     def __add__(self, more: "Counts") -> "Counts":
         return _total([self, more])
 
+    def to_dict(self) -> dict[str, int]:
+        """Return the counts by name. `deleted` is among them only if it is above zero."""
+        return attrs.asdict(self, filter=_is_shown)
+
     def __str__(self) -> str:
-        shown = attrs.asdict(self, filter=lambda field, n: bool(n) or field.name != "deleted")
-        return ", ".join(f"{number:,} {name}" for name, number in shown.items())
+        return ", ".join(f"{number:,} {name}" for name, number in self.to_dict().items())
 
 
 @attrs.frozen
@@ -113,12 +116,16 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report as plain JSON values."""
-        jobs = [attrs.asdict(job) for job in self.jobs]
-        return {**attrs.asdict(self.total), "seconds": round(self.seconds, 3), "jobs": jobs}
+        jobs = [attrs.asdict(job, filter=_is_shown) for job in self.jobs]
+        return {**self.total.to_dict(), "seconds": round(self.seconds, 3), "jobs": jobs}
 
     def __str__(self) -> str:
         lines = [line for job in self.jobs for line in job.lines()]
         return "\n".join([*lines, f"Done in {self.seconds:.1f} s."])
+
+
+def _is_shown(field: "attrs.Attribute[Any]", value: object) -> bool:
+    return bool(value) or field.name != "deleted"
 
 
 def _total(parts: list[Counts]) -> Counts:
