@@ -52,7 +52,7 @@ class Files(Input):
             return []
 
     def would_read(self, location: str) -> bool:
-        return self._finder.reach(self._path, None)(location)
+        return self._finder.matcher(self._path, None)(location)
 
     def look(self) -> None:
         self._files = self._find()
