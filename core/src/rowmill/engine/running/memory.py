@@ -31,12 +31,17 @@ def release_large_blocks() -> None:
     By default it raises its thresholds to the largest block yet, such as scrypt's 16 MiB, and then
     keeps that much in each thread's arena. A follower's threads go through every arena in time.
     """
+    _call_glibc("mallopt", _M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES)
+    _call_glibc("mallopt", _M_TRIM_THRESHOLD, _LARGE_BLOCK_BYTES)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
+    """Other C libraries lack these functions, and need no tuning."""
     if sys.platform == "linux":
         import ctypes
 
-        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-            mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES)
-            mallopt(_M_TRIM_THRESHOLD, _LARGE_BLOCK_BYTES)
+        if function := getattr(ctypes.CDLL(None), name, None):
+            function(*arguments)
 
 
 class Collector:
@@ -53,4 +58,5 @@ class Collector:
         if time.monotonic() >= self._due:
             started = time.thread_time()
             gc.collect()
+            _call_glibc("malloc_trim", 0)  # By itself, it returns only the end of each arena.
             self._due = time.monotonic() + (time.thread_time() - started) * _REST_PER_PAUSE
