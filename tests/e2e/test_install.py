@@ -94,7 +94,7 @@ def test_the_released_wheel_works_alone_and_beside_its_members(environment, chec
     environment.pip("check")
 
     # uv does not see what the wheel carries, so now these are there twice.
-    for package in ("rowmill-core", "rowmill-scaffold"):
+    for package in ("rowmill-core", "rowmill-guard", "rowmill-scaffold"):
         run(*build, "--package", package, cwd=checkout)
     environment.uv_install(*dist.glob("*.whl"))
     assert_sample_runs(environment.bin / "rowmill", tmp_path / "twice")
