@@ -70,10 +70,10 @@ class Statement:
         return self._object in ("TABLE", "TABLES")
 
     def may_add_table(self, databases: set[str]) -> bool:
-        is_moved = self._verb in ("RENAME", "ALTER") and "RENAME" in self._words
+        """Any ALTER may: a table that is being rebuilt can be missing from the catalog's list."""
         return (
             self._is_about_tables
-            and (self._verb == "CREATE" or is_moved)
+            and self._verb in ("CREATE", "RENAME", "ALTER")
             and any(database in databases for (database, _), _ in self._names(self._object_at))
         )
 

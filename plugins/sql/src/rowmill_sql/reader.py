@@ -2,12 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Final
+from weakref import WeakSet
+
+import attrs
 
 from rowmill import Batch, Demand, Reader, Split
 from rowmill_sql.selection import Request
 from rowmill_sql.session import Session
 from rowmill_sql.splitting import Connect, split
+
+# Jobs are all planned before any runs. If a migration waits for one job's lock and the next job
+# waits behind the migration, no server can see the deadlock. The later job must give way.
+_GIVE_WAY_SECONDS: Final = 5
+_holding_locks: WeakSet[Session] = WeakSet()
 
 
 class SqlReader(Reader):
@@ -16,12 +24,15 @@ class SqlReader(Reader):
     repeatable = True
 
     def __init__(self, session: Session, request: Request) -> None:
+        if any(other.address == session.address for other in list(_holding_locks)):
+            request = attrs.evolve(request, lock_seconds=_GIVE_WAY_SECONDS)
         selections = session.plan(request)
         self._session = session
         self._selections = {selection.schema.table: selection for selection in selections}
         self._first_rows: int | None = None
         self.schemas = [selection.schema for selection in selections]
         self.locations = session.locations([s.table for s in selections if s.table])
+        _holding_locks.add(session)
 
     def partitions(self, demand: Demand) -> Sequence[Any]:
         self._first_rows = demand.limit  # not a LIMIT, since a filter may need more rows
@@ -34,6 +45,7 @@ class SqlReader(Reader):
         return sum(selection.rows or 0 for selection in self._selections.values()) or None
 
     def close(self) -> None:
+        _holding_locks.discard(self._session)
         self._session.close()
 
 

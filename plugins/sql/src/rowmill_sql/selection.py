@@ -38,6 +38,8 @@ class Request:
     exclude: tuple[str, ...] = ()
     allows_row_security: bool = False
     """Whether to read only the rows that row-level security shows, instead of stopping."""
+    lock_seconds: int | None = None
+    """How long to wait for a table's lock before a transient failure, if there is a limit."""
 
     @property
     def has_wildcard(self) -> bool:

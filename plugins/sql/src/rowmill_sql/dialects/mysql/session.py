@@ -28,6 +28,7 @@ from rowmill_sql.dialects.mysql.structure import addresses, structure
 from rowmill_sql.selection import Request, Selection, enclosed, without_ending
 from rowmill_sql.session import Failure, Session
 
+_LOCK_TIMEOUT = "1205"
 _JSON_CHECKER = msgspec.json.Decoder(msgspec.Raw)
 # Past these the server gives NULL, part of a text or fewer rows, and only warns.
 _SILENT_LIMITS = {
@@ -60,6 +61,8 @@ class MysqlSession(Session):
     def begin(self, request: Request) -> None:
         timeout = "max_statement_time" if self.catalog.is_mariadb else "max_execution_time"
         self.catalog.fetch(f"{MYSQL_SETTINGS}, {timeout} = 0")
+        if request.lock_seconds:
+            self.catalog.fetch(f"SET lock_wait_timeout = {request.lock_seconds:d}")
         self.catalog.fetch("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         self.catalog.fetch("START TRANSACTION WITH CONSISTENT SNAPSHOT")
 
@@ -70,6 +73,12 @@ class MysqlSession(Session):
         return self.catalog.tables(namespace or self.database or "")
 
     def describe_table(self, table: SqlTable) -> TableDescription:
+        # MariaDB's catalog omits a table while an ALTER swaps it in. The lock waits that out.
+        try:
+            self.catalog.fetch(f"SELECT 1 FROM {self.qualified(table)} LIMIT 0")
+        except pymysql.Error as error:
+            if self.failure(error).is_outage:  # The catalog explains any other refusal better.
+                raise
         return self.catalog.table(table)
 
     def structure(self, table: SqlTable) -> Structure:
@@ -122,7 +131,8 @@ class MysqlSession(Session):
                 )
 
     def failure(self, error: Exception) -> Failure:
-        return mysql_failure(error)
+        found = mysql_failure(error)
+        return found._replace(is_transient=True) if found.code == _LOCK_TIMEOUT else found
 
     def cancel(self) -> None:
         try:

@@ -77,6 +77,8 @@ class PostgresSession(Session):
         settings = POSTGRES_SETTINGS | {
             "row_security": "on" if request.allows_row_security else "off"
         }
+        if request.lock_seconds and not snapshot:
+            settings["lock_timeout"] = f"{request.lock_seconds}s"
         sql, joined = (_JOIN, [snapshot]) if snapshot else ("", [])
         self.catalog.fetch(_BEGIN.format(sql), [*joined, list(settings), list(settings.values())])
 
