@@ -18,6 +18,16 @@ WHERE table_schema = %s AND table_name = %s ORDER BY ordinal_position"""
 _KEY: Final = """
 SELECT column_name FROM information_schema.statistics
 WHERE table_schema = %s AND table_name = %s AND index_name = 'PRIMARY' ORDER BY seq_in_index"""
+INDEXES: Final = """
+SELECT index_name, non_unique, column_name FROM information_schema.statistics
+WHERE table_schema = %s AND table_name = %s AND index_name <> 'PRIMARY'
+    AND index_type IN ('BTREE', 'HASH') ORDER BY index_name, seq_in_index"""
+FOREIGN_KEYS: Final = """
+SELECT constraint_name, referenced_table_schema, referenced_table_name, column_name,
+    referenced_column_name
+FROM information_schema.key_column_usage
+WHERE table_schema = %s AND table_name = %s AND referenced_table_name IS NOT NULL
+ORDER BY constraint_name, ordinal_position"""
 _INVISIBLE: Final = """
 SELECT 1 FROM information_schema.columns
 WHERE table_schema = %s AND table_name = %s AND extra LIKE '%%INVISIBLE%%'"""

@@ -6,23 +6,13 @@ from typing import Any, Final
 
 from rowmill.toolkit import ForeignKey, Index
 from rowmill_sql.catalog import SqlTable, Structure
-from rowmill_sql.dialects.mysql.catalog import MysqlCatalog
+from rowmill_sql.dialects.mysql.catalog import FOREIGN_KEYS, INDEXES, MysqlCatalog
 
 _COLUMNS: Final = """
 SELECT column_name, column_type, collation_name, extra FROM information_schema.columns
 WHERE table_schema = %s AND table_name = %s"""
 _NEXT: Final = """
 SELECT auto_increment FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"""
-_INDEXES: Final = """
-SELECT index_name, non_unique, column_name FROM information_schema.statistics
-WHERE table_schema = %s AND table_name = %s AND index_name <> 'PRIMARY'
-    AND index_type IN ('BTREE', 'HASH') ORDER BY index_name, seq_in_index"""
-_FOREIGN_KEYS: Final = """
-SELECT constraint_name, referenced_table_schema, referenced_table_name, column_name,
-    referenced_column_name
-FROM information_schema.key_column_usage
-WHERE table_schema = %s AND table_name = %s AND referenced_table_name IS NOT NULL
-ORDER BY constraint_name, ordinal_position"""
 _BITS: Final = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 
 
@@ -45,10 +35,10 @@ def structure(catalog: MysqlCatalog, table: SqlTable) -> Structure:
         if "auto_increment" in extra:
             details["next"] = int(catalog.fetch(_NEXT, place)[0][0] or 1)
         found.details[name] = details
-    for (_, repeats), rows in groupby(catalog.fetch(_INDEXES, place), lambda row: row[:2]):
+    for (_, repeats), rows in groupby(catalog.fetch(INDEXES, place), lambda row: row[:2]):
         if None not in (names := tuple(row[2] for row in rows)):
             found.indexes.append(Index(names, not int(repeats)))
-    for (_, home, parent), rows in groupby(catalog.fetch(_FOREIGN_KEYS, place), lambda r: r[:3]):
+    for (_, home, parent), rows in groupby(catalog.fetch(FOREIGN_KEYS, place), lambda r: r[:3]):
         ours, theirs = zip(*(row[3:] for row in rows), strict=True)
         found.foreign_keys.append((home, ForeignKey(ours, parent, theirs)))
     return found

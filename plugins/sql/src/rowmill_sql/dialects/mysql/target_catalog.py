@@ -11,7 +11,7 @@ from rowmill import JobError
 from rowmill_sql.catalog import SqlTable
 from rowmill_sql.destination.alteration import TableIndex
 from rowmill_sql.destination.database import MARKER, ExistingTable, Reference
-from rowmill_sql.dialects.mysql.catalog import MysqlCatalog, mysql_quote
+from rowmill_sql.dialects.mysql.catalog import FOREIGN_KEYS, INDEXES, MysqlCatalog, mysql_quote
 from rowmill_sql.dialects.mysql.target_types import parsed
 
 NAMES: Final = """
@@ -29,16 +29,6 @@ WHERE unique_constraint_schema = %s AND referenced_table_name = %s"""
 _TRIGGERS: Final = """
 SELECT trigger_name FROM information_schema.triggers
 WHERE event_object_schema = %s AND event_object_table = %s"""
-_INDEXES: Final = """
-SELECT index_name, non_unique, column_name FROM information_schema.statistics
-WHERE table_schema = %s AND table_name = %s AND index_name <> 'PRIMARY'
-    AND index_type IN ('BTREE', 'HASH') ORDER BY index_name, seq_in_index"""
-_REFERENCES: Final = """
-SELECT constraint_name, referenced_table_schema, referenced_table_name, column_name,
-    referenced_column_name
-FROM information_schema.key_column_usage
-WHERE table_schema = %s AND table_name = %s AND referenced_table_name IS NOT NULL
-ORDER BY constraint_name, ordinal_position"""
 VIEWS: Final = """
 SELECT table_name, view_definition FROM information_schema.views
 WHERE instr(view_definition, %s) ORDER BY 1"""
@@ -82,10 +72,10 @@ def describe(catalog: MysqlCatalog, namespace: str, table: str) -> ExistingTable
         ),
         has_triggers=bool(triggers),
         has_other_uniques="UNIQUE KEY" in definition,
-        indexes=list(_indexes(catalog.fetch(_INDEXES, place)))
+        indexes=list(_indexes(catalog.fetch(INDEXES, place)))
         if "  KEY `" in definition or "UNIQUE KEY" in definition
         else (),
-        references=list(_references(catalog.fetch(_REFERENCES, place), namespace))
+        references=list(_references(catalog.fetch(FOREIGN_KEYS, place), namespace))
         if "FOREIGN KEY" in definition
         else (),
     )
